@@ -1,0 +1,1 @@
+"""Identities, wakes, lanes, prompts, approvals, budgets and memory."""

@@ -1,0 +1,1 @@
+"""Interests, watches, timers and sources."""

@@ -1,0 +1,1 @@
+"""The keychain, the vault and signers. Secret keys are seen nowhere else."""

@@ -1,0 +1,1 @@
+"""The ACP client, process supervision and one small module per agent type."""

@@ -1,0 +1,1 @@
+"""Events, filters, keys and the NIPs. No I/O."""

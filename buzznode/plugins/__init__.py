@@ -1,0 +1,1 @@
+"""The plugin API, its loader and the bundled plugins."""

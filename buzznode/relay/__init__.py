@@ -1,0 +1,1 @@
+"""Nostr over WebSocket, the HTTP bridge and Blossom."""

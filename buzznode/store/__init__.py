@@ -1,0 +1,1 @@
+"""SQLite: the event log, queries, search, blobs and the node's own database."""

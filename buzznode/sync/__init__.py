@@ -1,0 +1,1 @@
+"""Peers, hosted Buzz, sealed mailboxes, export and import."""

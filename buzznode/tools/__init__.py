@@ -1,0 +1,1 @@
+"""The `buzz` tool table and its MCP endpoint."""

@@ -1,0 +1,1 @@
+"""The owner's operations, and the routes, templates and static files that serve them."""
