@@ -1,0 +1,3 @@
+from buzznode.cli.main import main
+
+main()
