@@ -16,6 +16,26 @@ class AgentError(BuzzError):
         self.retryable = retryable  # a crash may pass; a missing program or a sign-in will not
 
 
+class Missing(AgentError):
+    """The agent's program, its adapter or its model server is not there."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause} {fix}")
+        self.cause, self.fix = cause, fix
+
+
+class SignedOut(AgentError):
+    """The agent has no credentials that its model provider accepts."""
+
+
+class Readiness(msgspec.Struct, frozen=True, kw_only=True):
+    state: Literal["ready", "missing", "signed_out", "broken"]
+    found: str  # a sentence on what is there, or on what went wrong
+    fix: str = ""  # what to do, unless ready
+    models: tuple[str, ...] = ()
+    thinking: tuple[str, ...] = ()  # the levels of the default model
+
+
 class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
     type: str
     cwd: Path
@@ -30,6 +50,7 @@ class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
     options: dict[str, str] = {}  # what only one type understands, such as goose's `provider`
     api_key: str | None = None  # for type `local`
     resume_id: str | None = None  # a session to reload; a new one opens if that fails
+    env: dict[str, str] = {}  # added to the process's environment
 
 
 class Action(msgspec.Struct, frozen=True, kw_only=True):

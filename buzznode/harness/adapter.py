@@ -1,0 +1,125 @@
+"""How one type of agent differs from plain ACP. Each module in `types` overrides what it must."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from buzznode.harness import actions
+from buzznode.harness.connection import Connection
+from buzznode.harness.contract import Action, AgentError, SessionSpec, SignedOut, TurnResult, Usage
+from buzznode.harness.wire import AUTH_REQUIRED, MCP_SERVER, Json, dig, text_blocks
+
+MAX_ERROR_CHARS = 1500
+
+_REJECTED_KEY = re.compile(r"(?<![\w/.-])401\b|\bunauthorized\b|authentication (error|failed)", re.I)
+_PASSING = re.compile(
+    r"\b(429|50[0234]|529)\b|rate.?limit|overload|high demand|server error|timed out|connect", re.I
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    command: tuple[str, ...]
+    env: dict[str, str]  # on top of the user's
+
+
+class Adapter:
+    """Plain ACP, as an unknown agent speaks it. An instance serves one session."""
+
+    compacts = False  # whether `/compact` is known to work even if the agent does not list it
+
+    def __init__(self, spec: SessionSpec) -> None:
+        self.spec = spec
+        self.hello: Json = {}  # the reply to `initialize`
+
+    def launch(self, found: Launch) -> Launch:
+        """Adjust the command and its environment. Files for the agent go in `spec.state_dir`."""
+        return found
+
+    def can(self, *capability: str) -> bool:
+        return dig(self.hello, "agentCapabilities", *capability) not in (None, False)
+
+    def takes_system_prompt(self) -> bool:
+        """If not, the persona goes ahead of the first prompt."""
+        return self.can("sessionCapabilities", "systemPrompt")
+
+    def mcp_servers(self) -> list[Json]:
+        headers = [{"name": "Authorization", "value": f"Bearer {self.spec.mcp_token}"}]
+        return [{"type": "http", "name": MCP_SERVER, "url": self.spec.mcp_url, "headers": headers}]
+
+    def session_params(self) -> Json:
+        """For `session/new`, `session/load` and `session/resume`."""
+        params: Json = {
+            "cwd": str(self.spec.cwd),
+            "mcpServers": self.mcp_servers() if self.spec.mcp_url else [],
+        }
+        if self.can("sessionCapabilities", "systemPrompt"):
+            params["systemPrompt"] = {"mode": "append", "content": text_blocks(self.spec.system_prompt)}
+        return params
+
+    async def opened(self, connection: Connection, session_id: str) -> None:
+        """Called after every new, load and resume."""
+
+    def choices(self) -> dict[str, str]:
+        """Settings that must hold for every turn, by category. The asking mode is one."""
+        return {}
+
+    def begin_turn(self) -> None:
+        """Called as each prompt is sent."""
+
+    def observe(self, update: Json) -> None:
+        """Called with each update during a turn."""
+
+    def is_buzz_tool(self, call: Json) -> bool:
+        # The model chooses a call's arguments and often its title, but never its name.
+        return re.fullmatch(rf"mcp__{MCP_SERVER}__[a-z]+(_[a-z]+)*", str(call.get("name"))) is not None
+
+    def action(self, call: Json) -> Action:
+        return actions.describe(call, self.spec.cwd, buzz=self.is_buzz_tool(call))
+
+    async def steer(self, connection: Connection, prompt: Json) -> bool:
+        if not dig(self.hello, "_meta", "steering", "supported"):
+            return False
+        # Without this, a message that comes just too late would start a turn that nobody waits for.
+        only_if_busy = {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
+        return (await connection.request("_session/steering", prompt | only_if_busy)).get(
+            "outcome"
+        ) == "injected"
+
+    def usage(self, reply: Json) -> Usage:
+        """The tokens of the turn that `reply` ended."""
+        keys = ("inputTokens", "outputTokens", "cachedReadTokens", "cachedWriteTokens")
+        fresh, output, read, written = (count(dig(reply, "usage", key)) for key in keys)
+        if not (fresh or output or read or written):
+            return Usage()  # agents report zeros for a cancelled turn, which was not free
+        return Usage(input=fresh, output=output, cache_read=read, cache_write=written)
+
+    def review(self, result: TurnResult) -> TurnResult:
+        """Raise `RpcError` for a failure that the agent passed off as a finished turn."""
+        return result
+
+
+def count(value: Any) -> int | None:
+    return value if isinstance(value, int) and value >= 0 else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentType:
+    key: str
+    title: str
+    asks: bool | None  # whether it has a mode that asks before acting; None if nobody knows
+    adapter: type[Adapter] = Adapter
+    command: tuple[str, ...] = ()  # a bare program name is searched for
+    packages: tuple[str, ...] = ()  # the tested npm packages that provide the command
+    node: int | None = None  # the oldest major version of Node that they run on
+    cli: str | None = None  # the agent's own program, where the command is only an adapter for it
+    sign_in: str = "Sign in with the agent's own program."
+
+    def explain(self, code: int, message: str) -> AgentError:
+        """An error that the agent reported, in words for its owner."""
+        message = message.strip().rstrip(".")[:MAX_ERROR_CHARS]
+        if code == AUTH_REQUIRED or _REJECTED_KEY.search(message):
+            return SignedOut(
+                f"{self.title} is not signed in, or its key was refused ({message}). {self.sign_in}"
+            )
+        return AgentError(f"{self.title} failed: {message}.", retryable=bool(_PASSING.search(message)))

@@ -1,0 +1,1 @@
+"""What buzznode's own agents share. They start often, so this uses only the standard library and msgspec."""

@@ -1,0 +1,98 @@
+"""Starting agents: the harness's front door."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import trio
+
+from buzznode.harness.adapter import AgentType, Launch
+from buzznode.harness.connection import Connection
+from buzznode.harness.contract import AgentError, Listener, Session, SessionSpec
+from buzznode.harness.discovery import Finder
+from buzznode.harness.session import AcpSession
+from buzznode.harness.supervisor import CannotStart, Supervisor
+from buzznode.harness.types import bundled_types
+from buzznode.home import Home
+
+
+class Launcher:
+    def __init__(self, home: Home) -> None:
+        self.types: dict[str, AgentType] = {kind.key: kind for kind in bundled_types()}
+        self.supervisor = Supervisor(home)
+        self._finder = Finder(home, self.supervisor)
+
+    async def reap(self) -> None:
+        """End the processes that a killed node left behind."""
+        await self.supervisor.reap()
+
+    @asynccontextmanager
+    async def open(self, spec: SessionSpec, listener: Listener) -> AsyncIterator[Session]:
+        """One conversation in a process of its own. Leaving the block ends the whole process tree.
+
+        Raises `AgentError`.
+        """
+        kind = self._type(spec.type)
+        if kind.asks is False and not spec.trusted:
+            raise AgentError(
+                f"{kind.title} never asks before it acts, so it runs only with permissions `trusted`."
+            )
+        async with self._session(
+            kind, await self._finder.find(kind, spec.command), spec, listener
+        ) as session:
+            yield session
+
+    def _type(self, key: str) -> AgentType:
+        if key not in self.types:
+            raise AgentError(f"There is no agent type {key!r}. The types are: {', '.join(self.types)}.")
+        return self.types[key]
+
+    @asynccontextmanager
+    async def _session(
+        self, kind: AgentType, found: Launch, spec: SessionSpec, listener: Listener
+    ) -> AsyncIterator[AcpSession]:
+        if not spec.cwd.is_dir():
+            raise AgentError(f"The workspace {spec.cwd} is not a folder. Create it, or choose another.")
+        adapter = kind.adapter(spec)
+        async with AsyncExitStack() as stack:
+            try:
+                spec.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+                launch = adapter.launch(Launch(found.command, found.env | spec.env))
+                spawning = self.supervisor.spawn(launch.command, cwd=spec.cwd, env=launch.env)
+                connection = Connection(await stack.enter_async_context(spawning))
+            except (OSError, CannotStart) as error:
+                raise AgentError(f"{kind.title} could not start. {error}") from None
+            nursery = await stack.enter_async_context(_background())
+            try:
+                session = AcpSession(kind, adapter, connection, listener, nursery)
+                await session.start()
+                yield session
+            finally:
+                await connection.close("was stopped.")
+
+
+@asynccontextmanager
+async def _background() -> AsyncIterator[trio.Nursery]:
+    """A nursery that wraps no error of the block's in a group, and whose tasks run until the block ends.
+
+    They outlast a cancellation, so that a caller that shields its cleanup still has a working session.
+    """
+
+    async def host(task_status: trio.TaskStatus[trio.Nursery]) -> None:
+        async with trio.open_nursery() as inner:
+            inner.cancel_scope.shield = True
+            task_status.started(inner)
+            await trio.sleep_forever()
+
+    failure = None
+    async with trio.open_nursery() as outer:
+        with trio.CancelScope(shield=True):
+            nursery = await outer.start(host)
+        assert isinstance(nursery, trio.Nursery)
+        try:
+            yield nursery
+        except BaseException as error:
+            failure = error
+        nursery.cancel_scope.cancel()
+        outer.cancel_scope.shield = True
+    if failure:
+        raise failure
