@@ -74,7 +74,8 @@ def auth_header(event: Event) -> str:
 
 def _event_in(header: str | None, kind: int) -> Event:
     scheme, _, token = (header or "").partition(" ")
-    _require(scheme.lower() == "nostr", "missing Nostr authorization")
+    if scheme.lower() != "nostr":
+        raise Refused("missing Nostr auth")
     token = token.strip().rstrip("=")
     try:
         # Blossom clients differ on the base64 alphabet and its padding.
