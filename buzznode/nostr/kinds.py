@@ -68,18 +68,25 @@ WORKFLOW_APPROVAL = 46010
 # buzznode's own, for authority without a server.
 FOUNDING = 47000
 ORDER_RECORD = 47001
+DM_DECLARE = 47002
+VOUCH = 47003
 
 #: What people read as a conversation.
 MESSAGES = frozenset({MESSAGE, MESSAGE_V2, DIFF, FORUM_POST, FORUM_COMMENT})
 
+#: Refused without an `h` tag.
+CHANNEL_CONTENT = MESSAGES | {EDIT, FORUM_VOTE, CANVAS, TYPING, 40004, 40005, 40006, REMINDER}
+
 ROSTER_COMMANDS = frozenset(
-    {ROSTER_ADD, ROSTER_REMOVE, ROSTER_ROLE, ROSTER_LEAVE, COMMUNITY_ICON, ARCHIVE_IDENTITY, UNARCHIVE_IDENTITY}
+    {
+        *(ROSTER_ADD, ROSTER_REMOVE, ROSTER_ROLE, ROSTER_LEAVE),
+        *(COMMUNITY_ICON, ARCHIVE_IDENTITY, UNARCHIVE_IDENTITY, VOUCH),
+    }
 )
 CHANNEL_COMMANDS = frozenset(
     {
         *(CHANNEL_CREATE, CHANNEL_EDIT, CHANNEL_DELETE, MODERATE),
-        *(CHANNEL_ADD, CHANNEL_REMOVE, CHANNEL_JOIN, CHANNEL_LEAVE),
-        *(DM_OPEN, DM_ADD, DM_HIDE),
+        *(CHANNEL_ADD, CHANNEL_REMOVE, CHANNEL_JOIN, CHANNEL_LEAVE, DM_DECLARE, DM_ADD),
     }
 )
 #: Control commands: each gets an order record, and none can be deleted.
@@ -95,6 +102,9 @@ RELAY_SIGNED = frozenset(
         *(CHANNEL_SUMMARY, PRESENCE_SNAPSHOT),
     }
 )
+#: What stays on the node that stored it. A DM reaches other nodes as a `DM_DECLARE`.
+LOCAL_ONLY = RELAY_SIGNED | {DM_OPEN, DM_HIDE}
+UNDELETABLE = CONTROL | LOCAL_ONLY | {DELETION}
 
 
 def is_ephemeral(kind: int) -> bool:

@@ -1,0 +1,86 @@
+"""The communities that this node has, each open for as long as the node runs."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from itertools import count
+
+import trio
+
+from buzznode.community.community import Community, open_community
+from buzznode.community.replication import release_waiting
+from buzznode.custody.signer import Signer
+from buzznode.errors import BuzzError
+from buzznode.home import Home
+from buzznode.nostr.event import Event
+from buzznode.store.database import Database
+from buzznode.tasks import background
+
+Service = Callable[[Community], Awaitable[None]]
+
+
+class Communities:
+    def __init__(self, home: Home, db: Database, owner: Signer, relay: Signer, nursery: trio.Nursery) -> None:
+        self._home = home
+        self._db = db
+        self._owner = owner
+        self._relay = relay
+        self._nursery = nursery
+        self._open: dict[str, Community] = {}
+        self._joining = trio.Lock()
+        self._followers: list[tuple[Service, trio.Nursery]] = []
+
+    def __iter__(self) -> Iterator[Community]:
+        return iter(self._open.values())
+
+    def get(self, community_id: str) -> Community | None:
+        return self._open.get(community_id)
+
+    def find(self, name: str | None = None) -> Community:
+        """By name or id. With neither, the first: the one that the node began with."""
+        for community in self:
+            if not name or name == community.id or name.casefold() == community.name.casefold():
+                return community
+        raise BuzzError(f"no community is called {name!r}; this node has {', '.join(c.name for c in self)}")
+
+    async def open_all(self) -> None:
+        for community_id, name in self._db.rows("SELECT id, name FROM communities ORDER BY rowid"):
+            await self._nursery.start(self._hold, community_id, name, None)
+
+    async def add(self, founding: Event) -> Community:
+        """The community of a verified founding event, created here if the node lacks it."""
+        async with self._joining:
+            if founding.id not in self._open:
+                wanted = " ".join((founding.tag("name") or "").split())[:64] or "community"
+                taken = {community.name.casefold() for community in self}
+                names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
+                name = next(name for name in names if name.casefold() not in taken)
+                await self._nursery.start(self._hold, founding.id, name, founding)
+            return self._open[founding.id]
+
+    async def run_for_each(self, service: Service) -> None:
+        """Until cancelled, run `service` for every community, those that are added later included."""
+        async with trio.open_nursery() as nursery:
+            for community in self:
+                nursery.start_soon(service, community)
+            self._followers.append((service, nursery))
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._followers.remove((service, nursery))
+
+    async def _hold(
+        self, community_id: str, name: str, founding: Event | None, task_status: trio.TaskStatus[None]
+    ) -> None:
+        self._home.communities.mkdir(exist_ok=True)
+        path = self._home.communities / f"{community_id}.db"
+        async with (
+            open_community(path, self._owner, self._relay, founding) as community,
+            background() as tasks,
+        ):
+            community.name = name
+            await self._db.execute("INSERT OR IGNORE INTO communities VALUES (?, ?)", community_id, name)
+            self._open[community_id] = community
+            tasks.start_soon(release_waiting, community)
+            for service, nursery in self._followers:
+                nursery.start_soon(service, community)
+            task_status.started()
+            await trio.sleep_forever()

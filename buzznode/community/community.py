@@ -1,0 +1,204 @@
+"""One community, and the pipeline by which every live event enters it: verify, authorise, commit, publish."""
+
+import os
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from math import inf
+from pathlib import Path
+
+import trio
+
+from buzznode.community.control import Control
+from buzznode.community.dms import DirectMessages
+from buzznode.community.gates import names_its_channels, scope_of
+from buzznode.community.live_commands import check_command
+from buzznode.community.live_content import check_clock, check_content, reaction_key
+from buzznode.community.registers import COMMUNITY
+from buzznode.community.shape import checked_entry
+from buzznode.community.state import State
+from buzznode.custody.signer import Signer
+from buzznode.errors import BuzzError, Refused
+from buzznode.nostr import kinds
+from buzznode.nostr.attestation import owner_of_event
+from buzznode.nostr.event import Event, verify
+from buzznode.nostr.filter import Filter
+from buzznode.store.database import Outcome
+from buzznode.store.entry import Entry, Origin, entry_for
+from buzznode.store.log import Done, EventLog, open_log
+from buzznode.store.query import Scope
+from buzznode.tasks import running
+
+#: These change the state or are checked against the latest of their kind, so they go one at a time.
+SERIAL_KINDS = kinds.COMMANDS | {kinds.DM_OPEN, kinds.DM_HIDE, kinds.PROFILE, kinds.CANVAS}
+_CLOCK_CHECK_SECONDS = 60  # trio's clock stops while a laptop sleeps
+
+
+def founding_event(founder: Signer, name: str) -> Event:
+    return founder.sign(kinds.FOUNDING, [["name", name], ["nonce", os.urandom(16).hex()]])
+
+
+def ok_message(entry: Entry) -> str:
+    """What an OK says of an entry that `submit` has finished with."""
+    return "" if entry.seq or kinds.is_ephemeral(entry.event.kind) else "duplicate:"
+
+
+class Community:
+    def __init__(self, log: EventLog, founding: Event, owner: Signer, relay: Signer) -> None:
+        self.id = founding.id
+        self.name = founding.tag("name") or ""
+        self.founding = founding
+        self.log = log
+        self.owner = owner  # of this node; signs its order records
+        self.relay = relay  # signs its views and notices
+        self.control = Control(log, founding, owner, relay)
+        self._dms = DirectMessages(self.control, owner, relay)
+        self._scopes: dict[tuple[str, bool], Scope] = {}
+        self._reactions_in_flight: dict[tuple[str, str, str], str] = {}
+        self._watchers: list[Callable[[State, State], None]] = []
+        self._changed = trio.Event()
+        self.control.on_state = lambda state: self._scopes.clear()
+        self.control.on_committed = self._state_committed
+
+    @property
+    def state(self) -> State:
+        return self.control.state
+
+    def scope(self, reader: str, wanted: Filter | None = None) -> Scope:
+        """What `reader` may see right now, through this filter if one is given."""
+        named = wanted is None or names_its_channels(wanted)
+        if (reader, named) not in self._scopes:
+            self._scopes[reader, named] = scope_of(self.state, self.log.names, reader, named=named)
+        return self._scopes[reader, named]
+
+    @contextmanager
+    def watching(self, watcher: Callable[[State, State], None]) -> Iterator[None]:
+        """Be told the old and new state after each committed change. Watchers must not block."""
+        self._watchers.append(watcher)
+        try:
+            yield
+        finally:
+            self._watchers.remove(watcher)
+
+    def next_change(self) -> trio.Event:
+        """Set when the state next changes."""
+        return self._changed
+
+    async def introduce(self, agent: str, owner: str) -> None:
+        """Note the owner that an agent proved as it authenticated, if that owner is a member."""
+        if agent not in self.state.owners and owner in self.state.roster:
+            async with self.control.lock:
+                await self.control.introduce(agent, owner)
+
+    def submit(self, event: Event, done: Done) -> None:
+        """Start on a live event that is not of `SERIAL_KINDS`: raise `Refused` now, or call `done` later."""
+        entry = self._admit(event)
+        check_content(entry, self.state, self.log)
+        if kinds.is_ephemeral(event.kind):
+            if event.kind != kinds.OBSERVER_FRAME or event.tag("frame") in ("telemetry", "control"):
+                self.log.broadcast([entry])
+            done(entry, None)
+        elif event.kind == kinds.REACTION:
+            self._submit_reaction(entry, done)
+        else:
+            self.log.append_nowait(entry, done)
+
+    async def publish(self, event: Event) -> str:
+        """Take a live event of any kind, and return the OK's message once it is on disk. Raises `Refused`."""
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if event.kind not in SERIAL_KINDS:
+            outcome = Outcome[Entry]()
+            self.submit(event, outcome.settle)
+            return ok_message(await outcome.wait())
+        async with self.control.lock:
+            return await self._publish_serial(self._admit(event))
+
+    def _admit(self, event: Event) -> Entry:
+        verify(event)
+        entry = checked_entry(event, Origin.LIVE)
+        check_clock(event)
+        if (
+            self.state.admits(event.pubkey)
+            or event.kind == kinds.GIFT_WRAP  # signed by a key made for the occasion
+            or (
+                event.kind == kinds.PROFILE and owner_of_event(event) in self.state.roster
+            )  # an agent's first
+        ):
+            return entry
+        raise Refused("restricted: not a relay member")
+
+    def _submit_reaction(self, entry: Entry, done: Done) -> None:
+        key = reaction_key(entry.event)
+        if self._reactions_in_flight.setdefault(key, entry.event.id) != entry.event.id:
+            raise Refused("duplicate: reaction already exists")
+
+        def landed(entry: Entry, error: Exception | None) -> None:
+            self._reactions_in_flight.pop(key, None)
+            done(entry, error)
+
+        self.log.append_nowait(entry, landed)
+
+    async def _publish_serial(self, entry: Entry) -> str:
+        event = entry.event
+        if self.log.trace(event.id):
+            return (
+                "duplicate:"
+                if event.kind in (kinds.PROFILE, kinds.CANVAS)
+                else "duplicate: already processed"
+            )
+        if event.kind == kinds.PROFILE:
+            await self.control.add_profiles([entry])
+            return ok_message(entry)
+        if event.kind == kinds.CANVAS:
+            check_content(entry, self.state, self.log)
+            await self.log.change(lambda transaction: transaction.append([entry]))
+            return ""
+        if event.kind == kinds.DM_OPEN:
+            return await self._dms.open(event)
+        if event.kind == kinds.DM_HIDE:
+            return await self._dms.hide(event)
+        case, record = self.control.judge(event)
+        check_command(case, self.state, self.log)
+        await self.control.apply(case, record)
+        return await self._dms.after_add(event) if event.kind == kinds.DM_ADD else case.reply
+
+    def _state_committed(self, old: State, new: State) -> None:
+        self._scopes.clear()  # a new channel has its number only now
+        self._changed.set()
+        self._changed = trio.Event()
+        for watcher in tuple(self._watchers):
+            watcher(old, new)
+
+    async def _archive_idle_channels(self) -> None:
+        while True:
+            changed = self.next_change()
+            deadlines = {
+                channel.id: channel.ttl_deadline
+                for channel in self.state.channels.values()
+                if channel.ttl_deadline and not channel.archived
+            }
+            if due := [channel for channel, deadline in deadlines.items() if deadline <= time.time()]:
+                async with self.control.lock:
+                    await self.control.refresh(due)
+                continue
+            wait = min(min(deadlines.values()) - time.time(), _CLOCK_CHECK_SECONDS) if deadlines else inf
+            with trio.move_on_after(max(wait, 0)):
+                await changed.wait()
+
+
+@asynccontextmanager
+async def open_community(
+    path: Path, owner: Signer, relay: Signer, founding: Event | None = None
+) -> AsyncIterator[Community]:
+    """`founding`, already verified, is needed only for a file that does not exist yet."""
+    async with open_log(path) as log:
+        if not log.head:
+            if founding is None:
+                raise BuzzError(f"{path} is empty: restore it from a backup")
+            first = entry_for(founding, None)
+            await log.change(lambda transaction: transaction.append([first]))
+        community = Community(log, log.where("seq = 1")[0].event, owner, relay)
+        timed = [channel.id for channel in community.state.channels.values() if channel.ttl]
+        await community.control.refresh([COMMUNITY, *timed])
+        async with running(community._archive_idle_channels):
+            yield community

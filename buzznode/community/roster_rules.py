@@ -1,0 +1,90 @@
+"""Who may change the roster and the community's other settings."""
+
+from buzznode.community.judgement import Judgement
+from buzznode.community.registers import COMMUNITY, Key
+from buzznode.community.roles import ADMIN, CREATOR_RANK, MEMBER, OWNER, RANKS
+from buzznode.nostr import kinds
+from buzznode.nostr.event import is_hex32
+
+
+def _require_rank(case: Judgement, role: str) -> None:
+    rank = RANKS[case.rely_on(Key(COMMUNITY, "role", case.author))]
+    if not case.command.tag("community") and case.record.signer != case.author:
+        # Buzz's commands do not name their community, so this one may have been lifted from another.
+        # It then does no more than the record's signer could do.
+        rank = min(rank, RANKS[case.rely_on(Key(COMMUNITY, "role", case.record.signer))])
+    case.require(rank >= RANKS[role])
+    case.authority = CREATOR_RANK + rank  # channels rest on the roster, so it is settled first
+
+
+def _role_of(case: Judgement, member: str) -> str | None:
+    role: str | None = case.get(Key(COMMUNITY, "role", member))
+    return role
+
+
+def _requested_role(case: Judgement, default: str | None) -> str | None:
+    role = case.command.tag("role") or default
+    case.require(role in (MEMBER, ADMIN), "invalid: role must be member or admin")
+    return role
+
+
+def add(case: Judgement) -> None:
+    target, role = case.target(), _requested_role(case, MEMBER)
+    _require_rank(case, OWNER if role == ADMIN else ADMIN)
+    if RANKS[role] > RANKS[_role_of(case, target)]:
+        case.set_role(COMMUNITY, target, role)
+
+
+def remove(case: Judgement) -> None:
+    target = case.target()
+    case.require(_role_of(case, target) != OWNER, "invalid: cannot remove the relay owner")
+    _require_rank(case, OWNER if _role_of(case, target) == ADMIN else ADMIN)
+    case.set_role(COMMUNITY, target, None)
+
+
+def change_role(case: Judgement) -> None:
+    target, role = case.target(), _requested_role(case, None)
+    _require_rank(case, OWNER)
+    case.require(_role_of(case, target), "invalid: member not found")
+    case.require(_role_of(case, target) != OWNER, "invalid: cannot change the relay owner's role")
+    case.set_role(COMMUNITY, target, role)
+
+
+def leave(case: Judgement) -> None:
+    _require_rank(case, MEMBER)
+    case.require(_role_of(case, case.author) != OWNER, "invalid: the relay owner cannot leave")
+    case.authority = 0
+    case.set_role(COMMUNITY, case.author, None)
+
+
+def set_icon(case: Judgement) -> None:
+    _require_rank(case, ADMIN)
+    case.set(Key(COMMUNITY, "icon"), case.command.tag("icon"))
+
+
+def archive_identity(case: Judgement) -> None:
+    """NIP-IA, both ways. Anyone can attest to any key, so ownership counts only from the agent's profile."""
+    target = case.target()
+    case.require(case.command.has("-"), "invalid: the request must carry the protected tag")
+    if case.author not in (target, case.owner_of(target)):
+        _require_rank(case, ADMIN)
+    case.set(Key(COMMUNITY, "archived", target), case.command.kind == kinds.ARCHIVE_IDENTITY)
+
+
+def vouch(case: Judgement) -> None:
+    """An admin lets what these authors wrote up to now be shown, without enrolling them."""
+    _require_rank(case, ADMIN)
+    for author in filter(is_hex32, case.command.values("p")):
+        case.set(Key(COMMUNITY, "vouched", author), case.command.created_at)
+
+
+RULES = {
+    kinds.ROSTER_ADD: add,
+    kinds.ROSTER_REMOVE: remove,
+    kinds.ROSTER_ROLE: change_role,
+    kinds.ROSTER_LEAVE: leave,
+    kinds.COMMUNITY_ICON: set_icon,
+    kinds.ARCHIVE_IDENTITY: archive_identity,
+    kinds.UNARCHIVE_IDENTITY: archive_identity,
+    kinds.VOUCH: vouch,
+}

@@ -1,0 +1,277 @@
+"""One SQLite file: a single writer in a thread, with group commit, and readers that never block it."""
+
+import logging
+import threading
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from queue import Empty, SimpleQueue
+from time import perf_counter
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import apsw
+import trio
+
+from buzznode.errors import BuzzError
+from buzznode.store.formats import Format
+
+T = TypeVar("T")
+Connection = apsw.Connection
+
+INLINE_READ_SECONDS = 0.004  # a read that takes longer starts again in a thread
+READ_TIMEOUT_SECONDS = 30
+_PROGRESS_STEPS = 20_000
+
+logger = logging.getLogger(__name__)
+
+
+class StorageError(BuzzError):
+    """The disk or the file failed. Nothing of the write was kept."""
+
+
+class ReadTimeout(BuzzError):
+    pass
+
+
+class _Job(NamedTuple):
+    work: Callable[[Connection], Any]
+    done: Callable[[Any, Exception | None], None]
+
+
+class Database:
+    """Use through `open_database`, from the trio thread."""
+
+    def __init__(self, path: Path, file_format: Format) -> None:
+        self.path = path
+        self.on_rollback: Callable[[Connection], None] = lambda db: None
+        self._writer = _connect_writer(path, file_format)
+        self._reader = self._connect_reader()
+        self._deadline = float("inf")
+        self._reader.set_progress_handler(lambda: perf_counter() > self._deadline, _PROGRESS_STEPS)
+        self._idle_readers: list[Connection] = []
+        self._long_reads = trio.CapacityLimiter(4)
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._closed = False
+        self._token = trio.lowlevel.current_trio_token()
+        self._thread = threading.Thread(target=self._write_forever, name=f"write {path.name}", daemon=True)
+        self._thread.start()
+
+    def rows(self, sql: str, *values: Any) -> list[Any]:
+        """Run a short, indexed read at once."""
+        return fetch(self._reader, sql, *values)
+
+    def value(self, sql: str, *values: Any) -> Any:
+        """The first column of the first row of a short read, or `None`."""
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def read_nowait(self, work: Callable[[Connection], T]) -> T:
+        return work(self._reader)
+
+    async def read(self, work: Callable[[Connection], T]) -> T:
+        """Run a read of any length. `work` may be interrupted and run again.
+
+        Most reads take less time than a hop to a thread, so they finish here without a checkpoint.
+        """
+        self._deadline = perf_counter() + INLINE_READ_SECONDS
+        try:
+            return work(self._reader)
+        except apsw.InterruptError:
+            pass
+        finally:
+            self._deadline = float("inf")
+        return await self.read_in_thread(work, READ_TIMEOUT_SECONDS)
+
+    async def read_in_thread(self, work: Callable[[Connection], T], seconds: float = float("inf")) -> T:
+        """Run `work` on one snapshot, off the event loop."""
+
+        def run() -> T:
+            def is_late() -> bool:
+                trio.from_thread.check_cancelled()
+                return perf_counter() > deadline
+
+            deadline = perf_counter() + seconds
+            db = self._idle_readers.pop() if self._idle_readers else self._connect_reader()
+            db.set_progress_handler(is_late, _PROGRESS_STEPS * 10)
+            try:
+                db.execute("BEGIN")
+                return work(db)
+            except apsw.InterruptError:
+                raise ReadTimeout("error: query timed out") from None
+            finally:
+                if db.in_transaction:
+                    db.execute("ROLLBACK")
+                self._idle_readers.append(db)
+
+        return await trio.to_thread.run_sync(run, limiter=self._long_reads)
+
+    def submit(self, work: Callable[[Connection], T], done: Callable[[T, Exception | None], None]) -> None:
+        """Run `work` in a transaction, in the writer's thread; then `done`, in order, in trio's."""
+        if self._closed:
+            raise trio.ClosedResourceError(f"{self.path} is closed")
+        self._jobs.put(_Job(work, done))
+
+    async def write(self, work: Callable[[Connection], T]) -> T:
+        """Return once `work` is on disk. Cancellation waits, so the caller always learns the outcome."""
+        outcome = Outcome[T]()
+        self.submit(work, outcome.settle)
+        return await outcome.wait()
+
+    async def execute(self, sql: str, *values: Any) -> list[Any]:
+        """Write with one statement, and return what it returns."""
+        return await self.write(lambda db: fetch(db, sql, *values))
+
+    def _connect_reader(self) -> Connection:
+        db = Connection(str(self.path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256)
+        db.set_busy_timeout(5000)
+        db.pragma("cache_size", -16_000)
+        db.pragma("temp_store", "memory")
+        return db
+
+    def _write_forever(self) -> None:
+        while job := self._jobs.get():
+            jobs = [job]
+            try:
+                while job := self._jobs.get_nowait():
+                    jobs.append(job)
+                self._jobs.put(None)
+            except Empty:
+                pass
+            self._token.run_sync_soon(_report, jobs, self._commit(jobs))
+
+    def _commit(self, jobs: list[_Job]) -> list[tuple[Any, Exception | None]]:
+        db = self._writer
+        outcomes: list[tuple[Any, Exception | None]] = []
+        try:
+            with _storage_errors(self.path):
+                db.execute("BEGIN IMMEDIATE")
+                if len(jobs) == 1:
+                    outcomes.append((jobs[0].work(db), None))
+                else:
+                    outcomes.extend(self._attempt(job) for job in jobs)
+                db.execute("COMMIT")
+        except Exception as error:
+            outcomes = [(None, error)] * len(jobs)
+            try:
+                if db.in_transaction:
+                    db.execute("ROLLBACK")
+                self.on_rollback(db)
+            except apsw.Error:
+                logger.exception("could not roll back a write to %s", self.path)
+        return outcomes
+
+    def _attempt(self, job: _Job) -> tuple[Any, Exception | None]:
+        """One job's fault must not undo the others in its group."""
+        try:
+            with _storage_errors(self.path), self._writer:
+                result = job.work(self._writer)
+            return result, None
+        except StorageError:
+            raise
+        except Exception as error:
+            self.on_rollback(self._writer)
+            return None, error
+
+    async def _close(self) -> None:
+        self._closed = True
+        self._jobs.put(None)
+        await trio.to_thread.run_sync(self._thread.join)
+        # The writer goes last: the last connection folds the WAL into the file.
+        for db in (self._reader, *self._idle_readers, self._writer):
+            db.close()
+
+
+class Outcome(Generic[T]):
+    """The result of a write, for a task to wait on."""
+
+    def __init__(self) -> None:
+        self._settled = trio.Event()
+
+    def settle(self, result: T, error: Exception | None) -> None:
+        self._result, self._error = result, error
+        self._settled.set()
+
+    async def wait(self) -> T:
+        with trio.CancelScope(shield=True):
+            await self._settled.wait()
+        if self._error:
+            raise self._error
+        return self._result
+
+
+@asynccontextmanager
+async def open_database(path: Path, file_format: Format) -> AsyncIterator[Database]:
+    with _storage_errors(path):
+        database = Database(path, file_format)
+    try:
+        yield database
+    finally:
+        with trio.CancelScope(shield=True):
+            await database._close()
+
+
+def fetch(db: Connection, sql: str, *values: Any) -> list[Any]:
+    """Rows, whose types the schema knows and the type checker cannot."""
+    return db.execute(sql, values).fetchall()
+
+
+def insert_rows(db: Connection, insert: str, rows: Sequence[tuple[Any, ...]]) -> None:
+    """Run `insert VALUES ...` in few statements: each one gives up the GIL and must win it back."""
+    start = 0
+    while start < len(rows):
+        # Powers of two keep the number of prepared statements small.
+        count = min(128, 1 << ((len(rows) - start).bit_length() - 1))
+        values = tuple(chain.from_iterable(rows[start : start + count]))
+        db.execute(_insert_sql(insert, len(rows[0]), count), values)
+        start += count
+
+
+@cache
+def _insert_sql(insert: str, width: int, count: int) -> str:
+    return f"{insert} VALUES " + ",".join([f"({','.join('?' * width)})"] * count)
+
+
+def _report(jobs: list[_Job], outcomes: list[tuple[Any, Exception | None]]) -> None:
+    for job, (result, error) in zip(jobs, outcomes, strict=True):
+        try:
+            job.done(result, error)
+        except Exception:
+            # Raising from here would end the whole trio run.
+            logger.exception("a write's callback failed")
+
+
+def _connect_writer(path: Path, file_format: Format) -> Connection:
+    db = Connection(str(path), statementcachesize=256)
+    try:
+        is_new = not db.execute("SELECT count(*) FROM sqlite_schema").get
+        if not is_new:
+            file_format.check(db)
+        db.set_busy_timeout(5000)
+        db.pragma("journal_mode", "wal")
+        db.pragma("synchronous", "full")
+        db.pragma("fullfsync", True)  # macOS's plain fsync stops at the drive's cache
+        db.pragma("secure_delete", True)
+        db.pragma("foreign_keys", True)
+        db.pragma("temp_store", "memory")
+        db.pragma("cache_size", -32_000)
+        db.pragma("wal_autocheckpoint", 8000)
+        if is_new:
+            file_format.create(db)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+@contextmanager
+def _storage_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except apsw.FullError:
+        raise StorageError(f"the disk that holds {path} is full: free some space and try again") from None
+    except (apsw.CorruptError, apsw.NotADBError) as error:
+        raise StorageError(f"{path} is damaged ({error}): restore it from a backup") from None
+    except (apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError) as error:
+        raise StorageError(f"cannot write to {path}: {error}") from None

@@ -1,0 +1,38 @@
+"""The full-text index, which follows the log."""
+
+import re
+
+from buzznode.store.database import Connection
+
+MAX_TERMS = 32
+_TERM = re.compile(r'"([^"]*)"|(\S+)')
+
+
+def match_expression(text: str, *, prefix: bool = False) -> str:
+    """An FTS5 query for every word and "quoted phrase" of the text. Nothing in it acts as an operator."""
+    terms = [phrase or word for phrase, word in _TERM.findall(text.replace("\0", " "))]
+    quoted = ['"' + term.replace('"', '""') + '"' for term in terms if any(c.isalnum() for c in term)]
+    return " ".join(quoted[:MAX_TERMS]) + ("*" if prefix and quoted else "")
+
+
+def indexed_upto(db: Connection) -> int:
+    position: int = db.execute("SELECT seq FROM search_position").get
+    return position
+
+
+def catch_up(db: Connection) -> int:
+    """Index what the log has gained, and return the new position."""
+    db.execute(
+        "INSERT INTO search (rowid, text) SELECT seq, text FROM searchable WHERE seq > ?", (indexed_upto(db),)
+    )
+    db.execute("UPDATE search_position SET seq = (SELECT coalesce(max(seq), 0) FROM events)")
+    return indexed_upto(db)
+
+
+def forget(db: Connection, seq: int) -> None:
+    """Call while the event still has its body, which says what words to remove."""
+    db.execute(
+        "INSERT INTO search (search, rowid, text) SELECT 'delete', seq, text FROM searchable"
+        " WHERE seq = ? AND seq <= (SELECT seq FROM search_position)",
+        (seq,),
+    )

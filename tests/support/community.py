@@ -1,0 +1,46 @@
+"""A community on a scratch file, and short ways to act in it."""
+
+import time
+from contextlib import asynccontextmanager
+
+from buzznode.community.channel_ids import mint_channel_id
+from buzznode.community.community import founding_event, open_community
+from buzznode.custody.signer import Signer
+from buzznode.nostr import kinds
+from buzznode.nostr.filter import Filter
+from buzznode.store.query import Query
+
+
+@asynccontextmanager
+async def scratch_community(folder, owner=None, founding=None):
+    """A new community, or a copy of the one that `founding` began, on a node that `owner` owns."""
+    owner = owner or Signer()
+    founding = founding or founding_event(owner, "test")
+    async with open_community(folder / f"{Signer().pubkey}.db", owner, Signer(), founding) as community:
+        yield community
+
+
+async def publish(community, signer, kind, tags=(), content="", *, age=0):
+    event = signer.sign(kind, [list(tag) for tag in tags], content, int(time.time()) - age)
+    await community.publish(event)
+    return event
+
+
+async def enrol(community, role="member"):
+    member = Signer()
+    await publish(community, community.owner, kinds.ROSTER_ADD, [["p", member.pubkey], ["role", role]])
+    return member
+
+
+async def create_channel(community, creator, name, *members, visibility="open", tags=()):
+    channel = mint_channel_id(community.id, creator.pubkey)
+    tags = [["h", channel], ["name", name], ["visibility", visibility], *tags]
+    await publish(community, creator, kinds.CHANNEL_CREATE, tags + [["p", m.pubkey] for m in members])
+    return channel
+
+
+async def visible(community, reader, **fields):
+    """The events that `reader` gets for a filter, newest first."""
+    wanted = Filter(**fields)
+    entries = await community.log.entries(Query(wanted, community.scope(reader.pubkey, wanted)))
+    return [entry.event for entry in entries]
