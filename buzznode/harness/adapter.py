@@ -2,16 +2,21 @@
 
 import re
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 from buzznode.harness import actions
 from buzznode.harness.connection import Connection
-from buzznode.harness.contract import Action, AgentError, SessionSpec, SignedOut, TurnResult, Usage
-from buzznode.harness.wire import AUTH_REQUIRED, MCP_SERVER, Json, dig, text_blocks
+from buzznode.harness.contract import Action, AgentError, Missing, SessionSpec, SignedOut, TurnResult, Usage
+from buzznode.harness.environment import internal_command
+from buzznode.harness.wire import AUTH_REQUIRED, MCP_SERVER, NO_MODEL_SERVER, Json, dig, text_blocks
 
 MAX_ERROR_CHARS = 1500
 
-_REJECTED_KEY = re.compile(r"(?<![\w/.-])401\b|\bunauthorized\b|authentication (error|failed)", re.I)
+_REJECTED_KEY = re.compile(
+    r"(?<![\w/.-])401\b|\bunauthorized\b|authentication (error|failed)|not found: \w+_(PROVIDER|API_KEY)",
+    re.I,
+)
 _PASSING = re.compile(
     r"\b(429|50[0234]|529)\b|rate.?limit|overload|high demand|server error|timed out|connect", re.I
 )
@@ -22,10 +27,14 @@ class Launch:
     command: tuple[str, ...]
     env: dict[str, str]  # on top of the user's
 
+    def with_env(self, **variables: str) -> "Launch":
+        return Launch(self.command, self.env | variables)
+
 
 class Adapter:
     """Plain ACP, as an unknown agent speaks it. An instance serves one session."""
 
+    capabilities: ClassVar[Json] = {}  # what else the client offers in `initialize`
     compacts = False  # whether `/compact` is known to work even if the agent does not list it
 
     def __init__(self, spec: SessionSpec) -> None:
@@ -33,8 +42,15 @@ class Adapter:
         self.hello: Json = {}  # the reply to `initialize`
 
     def launch(self, found: Launch) -> Launch:
-        """Adjust the command and its environment. Files for the agent go in `spec.state_dir`."""
+        """Adjust the command and its environment."""
         return found
+
+    def write(self, name: str, text: str) -> Path:
+        """Make a file or a script for the agent, away from the user's settings and the workspace."""
+        file = self.spec.state_dir / name
+        file.write_text(text, "utf-8")
+        file.chmod(0o700)
+        return file
 
     def can(self, *capability: str) -> bool:
         return dig(self.hello, "agentCapabilities", *capability) not in (None, False)
@@ -43,8 +59,15 @@ class Adapter:
         """If not, the persona goes ahead of the first prompt."""
         return self.can("sessionCapabilities", "systemPrompt")
 
+    def mcp_headers(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {self.spec.mcp_token}"}
+
     def mcp_servers(self) -> list[Json]:
-        headers = [{"name": "Authorization", "value": f"Bearer {self.spec.mcp_token}"}]
+        if not self.can("mcpCapabilities", "http"):
+            program, *arguments = *internal_command("bridge"), self.spec.mcp_url
+            env = [{"name": "BUZZ_MCP_TOKEN", "value": self.spec.mcp_token}]
+            return [{"name": MCP_SERVER, "command": program, "args": arguments, "env": env}]
+        headers = [{"name": name, "value": value} for name, value in self.mcp_headers().items()]
         return [{"type": "http", "name": MCP_SERVER, "url": self.spec.mcp_url, "headers": headers}]
 
     def session_params(self) -> Json:
@@ -60,6 +83,10 @@ class Adapter:
     async def opened(self, connection: Connection, session_id: str) -> None:
         """Called after every new, load and resume."""
 
+    async def signed_in(self, connection: Connection) -> bool:
+        """For an agent that opens a session even without credentials. It must not call the model."""
+        return True
+
     def choices(self) -> dict[str, str]:
         """Settings that must hold for every turn, by category. The asking mode is one."""
         return {}
@@ -68,7 +95,7 @@ class Adapter:
         """Called as each prompt is sent."""
 
     def observe(self, update: Json) -> None:
-        """Called with each update during a turn."""
+        """Called with each update during a turn, and with those of the agent's own extensions."""
 
     def is_buzz_tool(self, call: Json) -> bool:
         # The model chooses a call's arguments and often its title, but never its name.
@@ -111,6 +138,7 @@ class AgentType:
     adapter: type[Adapter] = Adapter
     command: tuple[str, ...] = ()  # a bare program name is searched for
     packages: tuple[str, ...] = ()  # the tested npm packages that provide the command
+    binaries: tuple[str, ...] = (".bin",)  # patterns for the command's folder, under node_modules
     node: int | None = None  # the oldest major version of Node that they run on
     cli: str | None = None  # the agent's own program, where the command is only an adapter for it
     sign_in: str = "Sign in with the agent's own program."
@@ -118,8 +146,11 @@ class AgentType:
     def explain(self, code: int, message: str) -> AgentError:
         """An error that the agent reported, in words for its owner."""
         message = message.strip().rstrip(".")[:MAX_ERROR_CHARS]
+        if code == NO_MODEL_SERVER:
+            cause, _, fix = message.partition("\n")
+            return Missing(cause, f"{fix}.")
         if code == AUTH_REQUIRED or _REJECTED_KEY.search(message):
             return SignedOut(
-                f"{self.title} is not signed in, or its key was refused ({message}). {self.sign_in}"
+                f"{self.title} is not signed in, or its key was refused ({message}).", self.sign_in
             )
         return AgentError(f"{self.title} failed: {message}.", retryable=bool(_PASSING.search(message)))

@@ -16,15 +16,17 @@ class AgentError(BuzzError):
         self.retryable = retryable  # a crash may pass; a missing program or a sign-in will not
 
 
-class Missing(AgentError):
-    """The agent's program, its adapter or its model server is not there."""
-
+class NotReady(AgentError):
     def __init__(self, cause: str, fix: str) -> None:
         super().__init__(f"{cause} {fix}")
         self.cause, self.fix = cause, fix
 
 
-class SignedOut(AgentError):
+class Missing(NotReady):
+    """The agent's program, its adapter or its model server is not there."""
+
+
+class SignedOut(NotReady):
     """The agent has no credentials that its model provider accepts."""
 
 

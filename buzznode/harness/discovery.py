@@ -52,17 +52,17 @@ class Finder:
             raise Missing(f"An agent of type {kind.key} needs a command.", "Give it one with --command.")
         program, *arguments = command or kind.command
         program = os.path.expanduser(program)  # noqa: PTH111 (Path would drop a leading "./")
-        installed = None if command else shutil.which(program, path=self.installed_programs(kind))
-        found = (installed, os.environ.get("PATH", os.defpath)) if installed else await self.which(program)
+        found: tuple[str, str] | None
+        if not command and (installed := installed_program(kind, self.adapters / kind.key)):
+            found = installed, os.pathsep.join([str(Path(installed).parent), *os.get_exec_path()])
+        else:
+            found = await self.which(program)
         if not found:
             raise await self._missing(kind, program, own=not command)
         executable, path = found
         if _needs_node(executable):
             path = await self.node_path(kind, path)
         return Launch((executable, *arguments), {"PATH": path})
-
-    def installed_programs(self, kind: AgentType) -> Path:
-        return self.adapters / kind.key / "node_modules" / ".bin"
 
     async def which(self, program: str) -> tuple[str, str] | None:
         """A program, and the PATH that found it."""
@@ -129,6 +129,12 @@ class Finder:
         if kind.cli and (cli := await self.which(kind.cli)):
             return Missing(f"{kind.title} is at {cli[0]}, but its ACP adapter, {program}, is missing.", setup)
         return Missing(f"{kind.title} is not installed.", f"{setup} {kind.sign_in}")
+
+
+def installed_program(kind: AgentType, folder: Path) -> str | None:
+    """The type's program among the npm packages in `folder`."""
+    places = [str(place) for pattern in kind.binaries for place in (folder / "node_modules").glob(pattern)]
+    return shutil.which(kind.command[0], path=os.pathsep.join(places)) if places and kind.packages else None
 
 
 def _needs_node(executable: str) -> bool:

@@ -1,18 +1,43 @@
 """Starting agents: the harness's front door."""
 
+import shlex
+import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 import trio
 
 from buzznode.harness.adapter import AgentType, Launch
+from buzznode.harness.choices import MODEL, THINKING
 from buzznode.harness.connection import Connection
-from buzznode.harness.contract import AgentError, Listener, Session, SessionSpec
+from buzznode.harness.contract import (
+    Action,
+    AgentError,
+    Listener,
+    Missing,
+    Readiness,
+    Session,
+    SessionSpec,
+    SignedOut,
+)
 from buzznode.harness.discovery import Finder
+from buzznode.harness.install import install
 from buzznode.harness.session import AcpSession
 from buzznode.harness.supervisor import CannotStart, Supervisor
 from buzznode.harness.types import bundled_types
+from buzznode.harness.wire import Json
 from buzznode.home import Home
+
+_PUT_RIGHT = "Correct the agent's command or options, and check again."
+
+
+class _Unattended:
+    def on_update(self, update: Json) -> None:
+        pass
+
+    async def permit(self, action: Action) -> bool:
+        return False
 
 
 class Launcher:
@@ -40,6 +65,49 @@ class Launcher:
             kind, await self._finder.find(kind, spec.command), spec, listener
         ) as session:
             yield session
+
+    async def check(
+        self,
+        type_key: str,
+        *,
+        command: tuple[str, ...] = (),
+        options: dict[str, str] | None = None,
+        api_key: str | None = None,
+    ) -> Readiness:
+        """Start the agent in an empty folder and open a session, which calls no model."""
+        kind = self._type(type_key)
+        try:
+            found = await self._finder.find(kind, command)
+            with tempfile.TemporaryDirectory(prefix="buzznode-check-") as folder:
+                spec = SessionSpec(
+                    type=type_key,
+                    cwd=Path(folder),
+                    state_dir=Path(folder, "state"),
+                    system_prompt="",
+                    mcp_url="",
+                    mcp_token="",
+                    options=options or {},
+                    api_key=api_key,
+                )
+                async with self._session(kind, found, spec, _Unattended()) as session:
+                    await session.check_sign_in()
+        except Missing as error:
+            return Readiness(state="missing", found=error.cause, fix=error.fix)
+        except SignedOut as error:
+            return Readiness(state="signed_out", found=error.cause, fix=error.fix)
+        except AgentError as error:
+            setup = f"Run `buzznode agent setup {kind.key}` to install the tested version."
+            return Readiness(state="broken", found=str(error), fix=setup if kind.packages else _PUT_RIGHT)
+        return Readiness(
+            state="ready",
+            found=f"{kind.title} runs as {shlex.join(found.command)}.",
+            models=session.choices.values(MODEL),
+            thinking=session.choices.values(THINKING),
+        )
+
+    async def setup(self, type_key: str, archive: Path | None = None) -> Path:
+        """Install the type's tested adapter in the home, from npm or `archive`, and return its program."""
+        return await install(self._type(type_key), archive, self._finder, self.supervisor)
 
     def _type(self, key: str) -> AgentType:
         if key not in self.types:

@@ -34,12 +34,14 @@ class ScriptedAgent(Agent):
     def __init__(self, params: Json, script: str | None) -> None:
         super().__init__(params)
         self._script = self.settings.options.get("script", script)
-        self._rules()  # a bad script fails the start, not a turn
+        if self._script:
+            self._rules()  # a bad script fails the start, not a turn
         self._record(system=self.system_prompt)
 
     def run(self, turn: Turn, text: str) -> str:
         self._record(prompt=text)
-        self._follow(turn, text)
+        if text != "/compact":
+            self._follow(turn, text)
         while texts := turn.take_steered(or_finish=True):
             for added in texts:
                 self._record(prompt=added, steered=True)

@@ -58,7 +58,8 @@ class AcpSession:
             hello = {
                 "protocolVersion": wire.PROTOCOL_VERSION,
                 "clientInfo": {"name": "buzznode", "version": __version__},
-                "clientCapabilities": {"session": {"notices": {}, "compaction": {}}},
+                "clientCapabilities": {"session": {"notices": {}, "compaction": {}}}
+                | self._adapter.capabilities,
             }
             self._adapter.hello = await self._connection.request("initialize", hello)
             if (version := self._adapter.hello.get("protocolVersion")) != wire.PROTOCOL_VERSION:
@@ -100,6 +101,12 @@ class AcpSession:
 
     async def wait_closed(self) -> None:
         await self._connection.closed.wait()
+
+    async def check_sign_in(self) -> None:
+        """Raise `SignedOut` if the agent can tell, without calling its model, that it is."""
+        async with self._deadline(REQUEST_SECONDS, "say whether it is signed in"):
+            if not await self._adapter.signed_in(self._connection):
+                raise RpcError(wire.AUTH_REQUIRED, "it has no credentials")
 
     async def _open(self) -> Json:
         params = self._adapter.session_params()
@@ -222,8 +229,11 @@ class AcpSession:
         method, params = message["method"], message.get("params")
         if "id" not in message:
             ours = not self.id or dig(params, "sessionId") == self.id
-            if method == "session/update" and ours and isinstance(update := dig(params, "update"), dict):
-                self._observe(update)
+            if ours and isinstance(update := dig(params, "update"), dict):
+                if method == "session/update":
+                    self._observe(update)
+                elif self._turn:
+                    self._adapter.observe(update)
         elif method == "session/request_permission":
             turn = self._turn if self._turn and self._turn.prompted else None
             call = dig(params, "toolCall")

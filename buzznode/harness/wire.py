@@ -11,6 +11,7 @@ MCP_SERVER = "buzz"
 
 AUTH_REQUIRED = -32000
 NOT_FOUND = -32002
+NO_MODEL_SERVER = -32050  # our own: the message is the cause, a newline and the fix
 UNKNOWN_METHOD = -32601
 INVALID_PARAMS = -32602
 INTERNAL_ERROR = -32603

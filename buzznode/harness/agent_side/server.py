@@ -33,7 +33,6 @@ class Settings(msgspec.Struct):
     state_dir: str | None = None
     options: dict[str, str] = {}
     model: str | None = None
-    thinking: str | None = None
     api_key: str | None = None
 
 

@@ -14,7 +14,6 @@ class Builtin(Adapter):
             "state_dir": str(self.spec.state_dir),
             "options": self.spec.options,
             "model": self.spec.model,
-            "thinking": self.spec.thinking,
             "api_key": self.spec.api_key,
         }
         return super().session_params() | {"_meta": {"buzznode": settings}}
@@ -26,4 +25,13 @@ SCRIPTED = AgentType(
     asks=True,
     adapter=Builtin,
     command=tuple(internal_command("scripted")),
+)
+
+LOCAL = AgentType(
+    key="local",
+    title="The local agent",
+    asks=True,
+    adapter=Builtin,
+    command=tuple(internal_command("local")),
+    sign_in="Give the agent a key that its model server accepts.",
 )

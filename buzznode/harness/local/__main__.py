@@ -1,0 +1,3 @@
+from buzznode.harness.local import main
+
+main([])
