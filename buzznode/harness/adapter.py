@@ -101,6 +101,10 @@ class Adapter:
         # The model chooses a call's arguments and often its title, but never its name.
         return re.fullmatch(rf"mcp__{MCP_SERVER}__[a-z]+(_[a-z]+)*", str(call.get("name"))) is not None
 
+    def is_private(self, call: Json) -> bool:
+        """Whether the call touches only the agent's own notes, so that there is nothing to decide."""
+        return False
+
     def action(self, call: Json) -> Action:
         return actions.describe(call, self.spec.cwd, buzz=self.is_buzz_tool(call))
 

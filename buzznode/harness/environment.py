@@ -35,6 +35,11 @@ def child_environment() -> dict[str, str]:
         environment.pop("LD_LIBRARY_PATH", None)
         if original := environment.pop("LD_LIBRARY_PATH_ORIG", None):
             environment["LD_LIBRARY_PATH"] = original
+    if any(name.lower() in ("http_proxy", "all_proxy") for name in environment):
+        # A proxy cannot reach the node's tools, and must not see their token.
+        direct = environment.get("no_proxy") or environment.get("NO_PROXY")
+        if direct != "*":
+            environment["no_proxy"] = environment["NO_PROXY"] = ",".join(filter(None, (direct, "127.0.0.1")))
     return environment
 
 

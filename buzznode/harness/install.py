@@ -59,6 +59,8 @@ async def _download(kind: AgentType, folder: Path, path: str, supervisor: Superv
 
 
 def _unpack(archive: Path, folder: Path) -> None:
+    if not hasattr(tarfile, "data_filter"):
+        raise AgentError("Unpacking an archive safely needs Python 3.11.4 or later. Upgrade Python.")
     try:
         with tarfile.open(archive) as tar:
             size = 0

@@ -155,7 +155,7 @@ class AcpSession:
         assert self._turn is None, "a session takes one prompt at a time"
         turn = self._turn = Turn()
         try:
-            if self._abandoned:
+            if self._abandoned is not None:
                 await self._abandoned.wait()
             async with self._deadline(REQUEST_SECONDS, "change its settings"):
                 await self._configure(wanted)
@@ -264,7 +264,9 @@ class AcpSession:
         if turn and not turn.cancelled:
             with turn.asking():
                 try:
-                    allowed = await self._listener.permit(self._adapter.action(call))
+                    allowed = self._adapter.is_private(call) or await self._listener.permit(
+                        self._adapter.action(call)
+                    )
                 except Exception:
                     log.exception("could not decide on a request from %s", self._kind.title)
                     allowed = False

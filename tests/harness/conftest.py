@@ -1,8 +1,12 @@
+import sys
+from pathlib import Path
+
 import pytest
+import trio.testing
 
 from buzznode.harness.launcher import Launcher
 from buzznode.home import Home
-from tests.support.harness import McpServer
+from tests.support.harness import McpServer, session_spec
 
 
 @pytest.fixture(autouse=True)
@@ -30,3 +34,20 @@ def launcher(home):
 def mcp():
     with McpServer() as server:
         yield server
+
+
+@pytest.fixture
+def odd(tmp_path):
+    """Makes the spec of an agent that runs `at_start`, and then each prompt, as Python."""
+
+    def spec(at_start="", kind="acp", **fields):
+        command = (sys.executable, "-S", str(Path(__file__).with_name("odd_agent.py")), at_start)
+        return session_spec(tmp_path, kind, command=command, **fields)
+
+    return spec
+
+
+@pytest.fixture
+def clock():
+    """Stands still unless the test moves it, so that no deadline passes on a busy machine."""
+    return trio.testing.MockClock()

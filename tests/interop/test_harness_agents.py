@@ -135,6 +135,14 @@ async def test_model_errors_are_raised_and_the_session_goes_on(rig, kind):
         assert rig.notes.said.endswith("Yes.")
 
 
+@pytest.mark.parametrize("kind", REAL_TYPES)
+async def test_a_trusted_agent_runs_commands(rig, kind):
+    rig.when("SHELL-IT", shell_step(kind, "touch made.txt"), {"say": "Ran."})
+    async with rig.open(trusted=True) as session:
+        assert (await session.prompt("SHELL-IT")).text == "Ran."
+    assert (rig.folder / "work/made.txt").exists()
+
+
 @pytest.mark.parametrize("kind", ["codex"])
 async def test_codex_asks_about_a_command_inside_its_javascript_tool(rig):
     script = 'await tools.exec_command({cmd: "touch made.txt"}); await tools.mcp__buzz__send({text: "hi"});'
@@ -163,9 +171,10 @@ async def test_opencode_names_both_ends_of_a_move(rig):
 async def test_goose_takes_a_provider(rig, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_HOST", rig.model.url)
     monkeypatch.setenv("ANTHROPIC_API_KEY", "made-up")
-    rig.when("WHO-IS-IT", {"say": "Me."})
+    rig.when("WHO-IS-IT", {"tool": "todo_write", "args": {"content": "- answer"}}, {"say": "Me."})
     async with rig.open(options={"provider": "anthropic"}) as session:
         assert (await session.prompt("WHO-IS-IT")).text == "Me."
     request = rig.last_request({"say": "Me."})
     assert request["dialect"] == "anthropic"
+    assert rig.notes.actions == []
     assert "keeper of bees" in request["system"]

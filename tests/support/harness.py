@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import psutil
 import trio
+import trio.testing
 
 from buzznode.harness.contract import SessionSpec
 
@@ -40,7 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
                 about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "buzz", "version": "0"}}
                 answer = {"result": {"protocolVersion": params["protocolVersion"], **about}}
             case "tools/list":
-                answer = {"result": {"tools": [SEND]}}
+                answer = {"result": {"tools": self.server.tools}}
             case "tools/call":
                 self.server.calls.append((params["name"], params["arguments"]))
                 self.server.callers.add(self.client_address)
@@ -62,6 +63,7 @@ class McpServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/mcp"
+        self.tools = [SEND]
         self.calls, self.callers, self.drops_connections = [], set(), False
 
     def __enter__(self):
@@ -114,3 +116,11 @@ def running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+async def pass_time(clock, seconds):
+    """Move a mock clock on a second at a time, letting each deadline take effect."""
+    for _ in range(seconds):
+        await trio.testing.wait_all_tasks_blocked()
+        clock.jump(1)
+    await trio.testing.wait_all_tasks_blocked()

@@ -44,6 +44,9 @@ class Goose(Adapter):
     def is_buzz_tool(self, call: Json) -> bool:
         return bool(dig(call, "_meta", "goose", "toolCall", "extensionName") == MCP_SERVER)
 
+    def is_private(self, call: Json) -> bool:
+        return bool(dig(call, "_meta", "goose", "toolCall", "toolName") == "todo__todo_write")
+
     def action(self, call: Json) -> Action:
         tool = dig(call, "_meta", "goose", "toolCall")
         kind = _KINDS.get(dig(tool, "toolName")) if dig(tool, "extensionName") == "developer" else None
