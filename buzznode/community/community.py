@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from math import inf
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from buzznode.community.dms import DirectMessages
 from buzznode.community.gates import names_its_channels, scope_of
 from buzznode.community.live_commands import check_command
 from buzznode.community.live_content import check_clock, check_content, reaction_key
+from buzznode.community.media_rules import check_imeta, may_read_blob
 from buzznode.community.registers import COMMUNITY
 from buzznode.community.shape import checked_entry
 from buzznode.community.state import State
@@ -26,6 +28,7 @@ from buzznode.nostr.filter import Filter
 from buzznode.store.database import Outcome
 from buzznode.store.entry import Entry, Origin, entry_for
 from buzznode.store.log import Done, EventLog, open_log
+from buzznode.store.media import Media, MediaStore
 from buzznode.store.query import Scope
 from buzznode.tasks import running
 
@@ -51,6 +54,8 @@ class Community:
         self.log = log
         self.owner = owner  # of this node; signs its order records
         self.relay = relay  # signs its views and notices
+        self.media = MediaStore(log)
+        self.origins: set[str] = set()  # besides loopback, where this relay has told clients its media is
         self.control = Control(log, founding, owner, relay)
         self._dms = DirectMessages(self.control, owner, relay)
         self._scopes: dict[tuple[str, bool], Scope] = {}
@@ -70,6 +75,11 @@ class Community:
         if (reader, named) not in self._scopes:
             self._scopes[reader, named] = scope_of(self.state, self.log.names, reader, named=named)
         return self._scopes[reader, named]
+
+    def readable_media(self, reader: str, blob: str) -> Media | None:
+        media = self.media.get(blob)
+        allowed = media and self.state.admits(reader) and may_read_blob(self.media, self.scope, reader, blob)
+        return media if allowed else None
 
     @contextmanager
     def watching(self, watcher: Callable[[State, State], None]) -> Iterator[None]:
@@ -93,7 +103,7 @@ class Community:
     def submit(self, event: Event, done: Done) -> None:
         """Start on a live event that is not of `SERIAL_KINDS`: raise `Refused` now, or call `done` later."""
         entry = self._admit(event)
-        check_content(entry, self.state, self.log)
+        self._check_content(entry)
         if kinds.is_ephemeral(event.kind):
             if event.kind != kinds.OBSERVER_FRAME or event.tag("frame") in ("telemetry", "control"):
                 self.log.broadcast([entry])
@@ -127,6 +137,11 @@ class Community:
             return entry
         raise Refused("restricted: not a relay member")
 
+    def _check_content(self, entry: Entry) -> None:
+        check_content(entry, self.state, self.log)
+        if b'["imeta"' in entry.json:
+            check_imeta(entry.event, partial(self.readable_media, entry.event.pubkey), self.origins)
+
     def _submit_reaction(self, entry: Entry, done: Done) -> None:
         key = reaction_key(entry.event)
         if self._reactions_in_flight.setdefault(key, entry.event.id) != entry.event.id:
@@ -150,7 +165,7 @@ class Community:
             await self.control.add_profiles([entry])
             return ok_message(entry)
         if event.kind == kinds.CANVAS:
-            check_content(entry, self.state, self.log)
+            self._check_content(entry)
             await self.log.change(lambda transaction: transaction.append([entry]))
             return ""
         if event.kind == kinds.DM_OPEN:
@@ -200,5 +215,6 @@ async def open_community(
         community = Community(log, log.where("seq = 1")[0].event, owner, relay)
         timed = [channel.id for channel in community.state.channels.values() if channel.ttl]
         await community.control.refresh([COMMUNITY, *timed])
-        async with running(community._archive_idle_channels):
-            yield community
+        with log.listening(lambda entries: None, community.media.forget_unlinked):
+            async with running(community._archive_idle_channels):
+                yield community

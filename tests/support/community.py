@@ -2,6 +2,7 @@
 
 import time
 from contextlib import asynccontextmanager
+from io import BytesIO
 
 from buzznode.community.channel_ids import mint_channel_id
 from buzznode.community.community import founding_event, open_community
@@ -44,3 +45,12 @@ async def visible(community, reader, **fields):
     wanted = Filter(**fields)
     entries = await community.log.entries(Query(wanted, community.scope(reader.pubkey, wanted)))
     return [entry.event for entry in entries]
+
+
+def picture(file_format, **options):
+    """The bytes of a 40x20 image."""
+    from PIL import Image
+
+    out = BytesIO()
+    Image.new("RGB", (40, 20), "red").save(out, file_format, **options)
+    return out.getvalue()
