@@ -31,7 +31,6 @@ class Home:
         self.path = path.expanduser().absolute()
         self.database = self.path / "node.db"
         self.communities = self.path / "communities"
-        self.media = self.path / "media"
         self.workspaces = self.path / "workspaces"
         self.sessions = self.path / "sessions"
         self.log = self.path / "node.log"

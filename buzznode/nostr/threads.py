@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from buzznode.nostr.event import Event, Tag
 
+#: On an agent's reply: the id of the mention that it answers. One letter, so that filters can ask for it.
+ANSWERS_TAG = "w"
+
 
 class Thread(NamedTuple):
     root: str

@@ -1,0 +1,57 @@
+"""Turning `@Name` and `nostr:npub…` in a message into the keys that it notifies."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import NamedTuple
+
+from buzznode.chat.directory import MAX_NAME_CHARACTERS, Directory, fold_name
+from buzznode.errors import BuzzError
+from buzznode.nostr.nip19 import parse_pubkey
+
+MAX_MENTIONS = 50
+
+_CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|``[^\n]+?``|`[^`\n]+`", re.DOTALL | re.MULTILINE)
+_AT = re.compile(r"(?<![^\s(\[{*_])@(?=(\w[\w-]*|\S))")
+_LINK = re.compile(r"nostr:(?:npub|nprofile)1[a-z0-9]+")
+_NAME_END = re.compile(r"\Z|[\s,;.!?:)\]}*_'’—]")
+
+
+class Mentions(NamedTuple):
+    pubkeys: list[str]
+    unknown: list[str]  # `@words` that name no member, and so stay text
+
+
+def find_mentions(
+    text: str, members: Collection[str], chosen: Collection[str], directory: Directory
+) -> Mentions:
+    """`chosen` are keys that the sender picked outright. They also settle a name that several share."""
+    prose = unicodedata.normalize("NFKC", _CODE.sub(" ", text))
+    pubkeys = list(chosen)
+    pubkeys += [key for link in _LINK.findall(prose) if (key := parse_pubkey(link)) and key in members]
+    unknown = []
+    if "@" in prose:
+        names: dict[str, list[str]] = {}
+        for key in directory.choosable(members):
+            for name in {directory.name(key), directory.label(key)}:
+                names.setdefault(fold_name(name), []).append(key)
+        for at in _AT.finditer(prose):
+            name = _longest_name(fold_name(prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS]), names)
+            if name is None:
+                key = parse_pubkey(at[1])
+                if key and key in members:
+                    pubkeys.append(key)
+                else:
+                    unknown.append(at[1])
+            elif not any(key in chosen for key in names[name]):
+                pubkeys.append(directory.only(f"@{name}", names[name]))
+    pubkeys = list(dict.fromkeys(pubkeys))
+    if len(pubkeys) > MAX_MENTIONS:
+        raise BuzzError(f"a message can mention at most {MAX_MENTIONS} members")
+    return Mentions(pubkeys, list(dict.fromkeys(unknown)))
+
+
+def _longest_name(text: str, names: Collection[str]) -> str | None:
+    # An underscore closes emphasis, but `@ada_bot` does not name Ada.
+    ends = [end.start() for end in _NAME_END.finditer(text) if not re.match(r"_+[^\W_]", text[end.start() :])]
+    return next((text[:end] for end in reversed(ends) if text[:end] in names), None)

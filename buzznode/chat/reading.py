@@ -1,0 +1,118 @@
+"""Reading a channel, a thread or a search as messages: in display order, with edits applied."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from buzznode.chat.member import Member
+from buzznode.community.live_content import speaks_for
+from buzznode.nostr import kinds
+from buzznode.nostr.event import Event
+from buzznode.nostr.filter import Filter
+from buzznode.nostr.threads import ANSWERS_TAG, display_order, root_of, thread_of
+from buzznode.store.entry import Entry
+
+#: Bounds the look-ahead that puts one very busy second into millisecond order.
+_MAX_PAGE = 4096
+
+
+class Message(msgspec.Struct):
+    event: Event
+    channel: str
+    seq: int
+    text: str  # after the latest edit
+    edited: bool
+
+
+class Page(msgspec.Struct):
+    messages: list[Message]  # oldest first
+    more: bool  # whether older ones remain
+
+
+async def read_channel(
+    member: Member,
+    channel: str,
+    limit: int,
+    *,
+    before: Event | None = None,
+    top_level: bool = False,
+    wanted: Filter | None = None,
+) -> Page:
+    """The newest messages that come before `before`. `wanted` narrows them further."""
+    wanted = wanted or Filter()
+    wanted = msgspec.structs.replace(wanted, channels=[channel], kinds=wanted.kinds or kinds.MESSAGES)
+    entries = await _newest(member, wanted, limit + 1, before, top_level=top_level)
+    return Page(await with_edits(member, entries[-limit:]), len(entries) > limit)
+
+
+async def read_thread(member: Member, root: str, limit: int, *, before: Event | None = None) -> Page:
+    """A thread's first message, if it still exists, then its newest replies that come before `before`."""
+    replies = await _newest(member, Filter(kinds=kinds.MESSAGES, tags={"e": [root]}), limit + 1, before)
+    first = await member.read(Filter(ids=[root]))
+    shown = [entry for entry in replies[-limit:] if root_of(entry.event) == root]
+    return Page(await with_edits(member, first + _after_their_parents(shown)), len(replies) > limit)
+
+
+async def search(member: Member, wanted: Filter, *, prefix: bool = False) -> list[Message]:
+    """Messages whose present text matches `wanted.search`, best first."""
+    wanted = msgspec.structs.replace(wanted, kinds=kinds.MESSAGES | {kinds.EDIT})
+    hits = await member.read(wanted, prefix=prefix)
+    targets = [(hit.event.tag("e") or "") if hit.event.kind == kinds.EDIT else hit.event.id for hit in hits]
+    originals = await member.read(Filter(ids=targets))
+    messages = {message.event.id: message for message in await with_edits(member, originals)}
+    current = (
+        target
+        for hit, target in zip(hits, targets, strict=True)
+        if target in messages and messages[target].text == hit.event.content
+    )
+    return [messages[target] for target in dict.fromkeys(current)]
+
+
+async def with_edits(member: Member, entries: list[Entry]) -> list[Message]:
+    messages = {
+        entry.event.id: Message(entry.event, entry.channel or "", entry.seq, entry.event.content, False)
+        for entry in entries
+    }
+    edits = await member.read(Filter(kinds=[kinds.EDIT], tags={"e": messages.keys()})) if messages else []
+    for edit in sorted((entry.event for entry in edits), key=display_order):
+        message = messages.get(edit.tag("e") or "")
+        if message and speaks_for(member.community.state, edit.pubkey, message.event.pubkey):
+            message.text, message.edited = edit.content, True
+    return list(messages.values())
+
+
+async def _newest(
+    member: Member, wanted: Filter, count: int, before: Event | None, *, top_level: bool = False
+) -> list[Entry]:
+    """The last `count` in display order. The log orders by the second, so read past the oldest one's."""
+    size = count + 8
+    while True:
+        wanted = msgspec.structs.replace(
+            wanted, until=before.created_at if before else wanted.until, limit=size
+        )
+        found = await member.read(wanted, top_level=top_level)
+        earlier = [e for e in found if before is None or display_order(e.event) < display_order(before)]
+        kept = sorted(earlier, key=lambda entry: display_order(entry.event))[-count:]
+        is_whole = len(kept) == count and found[-1].event.created_at < kept[0].event.created_at
+        if is_whole or len(found) < size or size > count + _MAX_PAGE:
+            return kept
+        size *= 4
+
+
+def _after_their_parents(replies: Iterable[Entry]) -> list[Entry]:
+    """Clocks drift between nodes, and an answer must not stand above its question."""
+    pending = {entry.event.id: entry for entry in replies}
+    waiting_on: dict[str, list[Entry]] = {}
+    ordered = []
+    for entry in list(pending.values()):
+        ready = [entry]
+        while ready:
+            reply = ready.pop(0)
+            thread = thread_of(reply.event)
+            causes = [*reply.event.values(ANSWERS_TAG), thread.parent if thread else ""]
+            if cause := next((cause for cause in causes if cause in pending), None):
+                waiting_on.setdefault(cause, []).append(reply)
+            else:
+                ordered.append(pending.pop(reply.event.id))
+                ready += waiting_on.pop(reply.event.id, [])
+    return ordered

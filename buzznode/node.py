@@ -1,0 +1,117 @@
+"""Wiring: opening a home, and serving it."""
+
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+import msgspec
+import trio
+
+from buzznode.agents.runner import Runner
+from buzznode.chat import channels
+from buzznode.chat.member import Member
+from buzznode.community.communities import Communities
+from buzznode.community.community import founding_event
+from buzznode.custody.signer import Signer
+from buzznode.custody.vault import Vault
+from buzznode.errors import BuzzError
+from buzznode.home import Address, Home
+from buzznode.nostr.event import Event
+from buzznode.store.database import Connection, Database, open_database
+from buzznode.store.formats import NODE
+from buzznode.store.keys import Keys
+from buzznode.store.settings import put_setting, read_setting
+from buzznode.sync.service import Sync
+from buzznode.tasks import background
+from buzznode.web.services import Services
+
+#: Opens the vault with this header, or makes a new one when given `None`.
+Unlock = Callable[[bytes | None], Awaitable[Vault]]
+
+
+class Setup(NamedTuple):
+    """Whom a new home is for."""
+
+    name: str
+    owner: Signer
+
+
+class Identity(msgspec.Struct):
+    vault: bytes
+    owner: str
+    relay: str
+
+
+class _FirstRun(msgspec.Struct):
+    """Saved with the keys, so that a setup that was cut short is finished by the next start."""
+
+    name: str
+    founding: Event
+
+
+@asynccontextmanager
+async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> AsyncIterator[Services]:
+    """Hold a home and open what is in it. Nothing is served and no agent runs until `serving`."""
+    missing = BuzzError(f"there is no node in {home.path} yet; run `buzznode init`")
+    if setup is None and not home.database.exists():
+        raise missing
+    with home.locked():
+        async with open_database(home.database, NODE) as db, background() as nursery:
+            if identity := read_setting(db, "identity", Identity):
+                keys = Keys(db, await unlock(identity.vault))
+            elif setup:
+                keys = Keys(db, await unlock(None))
+                identity = await _create_identity(db, keys, setup)
+            else:
+                raise missing
+            owner = keys.signer(identity.owner)
+            communities = Communities(home, db, owner, keys.signer(identity.relay), nursery)
+            await communities.open_all()
+            await _finish_first_run(db, communities, owner)
+            parts = (home, db, keys, owner, communities)
+            yield Services(*parts, Runner(*parts), Sync(*parts))
+
+
+@asynccontextmanager
+async def serving(node: Services, listeners: list[trio.SocketListener]) -> AsyncIterator[None]:
+    """Serve the relay, the tools and the UI on these sockets, and run the agents and sync."""
+    # A command that opens the node for itself does not pay for these imports.
+    from buzznode.relay.relay import Relay
+    from buzznode.web.app import make_app
+    from buzznode.web.server import serve
+
+    node.port = listeners[0].socket.getsockname()[1]
+    token = secrets.token_urlsafe(32)
+    relay = Relay(node.communities)
+    app = make_app(node, token, [*relay.routes])
+    async with background() as nursery:
+        nursery.start_soon(serve, listeners, app, relay)
+        nursery.start_soon(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
+        nursery.start_soon(node.sync.run, relay)
+        node.home.announce(Address(node.port, token))
+        yield
+
+
+async def _create_identity(db: Database, keys: Keys, setup: Setup) -> Identity:
+    relay = Signer()
+    identity = Identity(keys.vault.header, setup.owner.pubkey, relay.pubkey)
+    first_run = _FirstRun(setup.name, founding_event(setup.owner, setup.name))
+
+    def save(connection: Connection) -> None:
+        keys.put(connection, setup.owner)
+        keys.put(connection, relay)
+        put_setting(connection, "identity", identity)
+        put_setting(connection, "first_run", first_run)
+
+    await db.write(save)
+    return identity
+
+
+async def _finish_first_run(db: Database, communities: Communities, owner: Signer) -> None:
+    if first_run := read_setting(db, "first_run", _FirstRun):
+        me = Member(await communities.add(first_run.founding), owner)
+        await me.update_profile(display_name=first_run.name, name=first_run.name)
+        if not me.channels():
+            await channels.create(me, "general")
+        await db.execute("DELETE FROM settings WHERE name = 'first_run'")

@@ -1,0 +1,23 @@
+"""The parts of an open node, as the owner's operations and the UI see them."""
+
+from dataclasses import dataclass
+
+from buzznode.agents.runner import Runner
+from buzznode.community.communities import Communities
+from buzznode.custody.signer import Signer
+from buzznode.home import Home
+from buzznode.store.database import Database
+from buzznode.store.keys import Keys
+from buzznode.sync.service import Sync
+
+
+@dataclass
+class Services:
+    home: Home
+    db: Database
+    keys: Keys
+    owner: Signer
+    communities: Communities
+    runner: Runner
+    sync: Sync
+    port: int | None = None  # `None` while a command has the node to itself, with nothing served or run
