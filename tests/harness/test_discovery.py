@@ -6,11 +6,10 @@ import shlex
 import tarfile
 
 import pytest
-import trio
 
 from buzznode.harness.adapter import AgentType
 from buzznode.harness.contract import AgentError
-from tests.support.harness import Notes, pass_time, session_spec
+from tests.support.harness import Notes, session_spec
 
 NEEDS_NODE = "#!/usr/bin/env node\n"
 
@@ -94,15 +93,8 @@ async def test_a_version_managers_newest_node_is_used(launcher, user, node, tmp_
 
 async def test_a_login_shell_that_hangs_is_given_up_on(launcher, user, monkeypatch, clock):
     monkeypatch.setenv("SHELL", str(program(user / "shell", "#!/bin/sh\nexec /bin/sleep 600\n")))
-    async with trio.open_nursery() as nursery:
-
-        @nursery.start_soon
-        async def hurry():
-            while True:
-                await pass_time(clock, 1)
-
-        assert (await launcher.check("bee")).state == "missing"
-        nursery.cancel_scope.cancel()
+    clock.rate = 50
+    assert (await launcher.check("bee")).state == "missing"
 
 
 def archive(path, version="1.2.3", top="node_modules", **more):

@@ -142,15 +142,8 @@ async def test_zeros_are_unknown_usage(launcher, odd):
 
 
 async def test_a_handshake_has_a_deadline(launcher, odd, clock):
-    async with trio.open_nursery() as nursery:
-
-        @nursery.start_soon
-        async def hurry():
-            while True:
-                await pass_time(clock, 1)
-
-        assert "within 60 seconds" in str(await start_failure(launcher, odd("hang()")))
-        nursery.cancel_scope.cancel()
+    clock.rate = 600
+    assert "within 60 seconds" in str(await start_failure(launcher, odd("hang()")))
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
