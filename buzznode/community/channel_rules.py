@@ -41,7 +41,7 @@ class _InChannel:
         self.creation: Creation = self.setting("creation")
         case.require(self.creation and not self.setting("deleted"), "invalid: channel not found")
         self.role: str | None = case.rely_on(Key(self.id, "role", case.author))
-        self.rank = case.authority = self.rank_of(case.author)
+        self.rank = case.rank = self.rank_of(case.author)
 
     def setting(self, name: str) -> Any:
         return self.case.get(Key(self.id, name))
@@ -69,7 +69,7 @@ class _InChannel:
             is_owner = key.field == "role" and self.case.get(key) == OWNER
             if is_owner and self.case.owner_of(key.subject) == self.case.author:
                 self.case.rely_on(key)
-                self.case.authority = RANKS[OWNER]
+                self.case.rank = RANKS[OWNER]
                 return
         raise Refused(NOT_AUTHORIZED)
 
@@ -113,6 +113,7 @@ def create(case: Judgement) -> None:
     )
     settings.setdefault("visibility", "private" if channel_type == "system" else "open")
     settings["creation"] = Creation(case.author, channel_type, case.command.created_at)
+    case.rely_on(Key(channel, "role", case.author))  # or a creator who left could create it again
     for name, value in settings.items():
         case.set(Key(channel, name), value)
     for member, role in (_named_members(case) | {case.author: OWNER}).items():
@@ -164,16 +165,23 @@ def _add_one(channel: _InChannel, acting: str, member: str, role: str | None) ->
     # Agents join by naming themselves with the role `bot`, which must not cost them a higher one.
     if current and (role in (None, current) or (is_self and role == "bot" and can_post(current))):
         return "already_member"
+    silences = False
     if not current:
         case.require(can_post(acting) or is_self)
-        default = MEMBER if is_admin(acting) else channel.setting("join_role") or MEMBER
-        role = GUEST if not can_post(acting) else role or default
+        join_role = channel.setting("join_role") or MEMBER
+        role = GUEST if not can_post(acting) else role or (MEMBER if is_admin(acting) else join_role)
+        # Where anyone may post, making an outsider a guest takes a right away.
+        silences = role == GUEST and join_role != GUEST and channel.setting("visibility") == "open"
+        case.require(not silences or is_admin(acting))
     elif is_self and RANKS[role] < RANKS[current]:
-        case.authority = 0
+        case.require(
+            len(case.command.values("p")) == 1, "invalid: lower your own role in a command by itself"
+        )
+        case.departs = True
     else:
         case.require(channel.outranks(member))
     case.require(not is_admin(role) or RANKS[channel.role] >= RANKS[role])
-    case.set_role(channel.id, member, role)
+    case.set_role(channel.id, member, role, silences=silences)
     return "updated" if current else "added"
 
 
@@ -182,7 +190,7 @@ def remove(case: Judgement) -> None:
     channel.refuse_in_dm()
     if not channel.outranks(member):
         case.require(channel.role and case.author in (member, case.owner_of(member)))
-        case.authority = 0
+        case.departs, case.rank = True, channel.rank_of(member)
     case.set_role(channel.id, member, None)
 
 
@@ -197,7 +205,7 @@ def leave(case: Judgement) -> None:
     channel = _InChannel(case)
     channel.refuse_in_dm()
     case.require(channel.role, NOT_A_MEMBER)
-    case.authority = 0
+    case.departs = True
     case.set_role(channel.id, case.author, None)
 
 
@@ -232,13 +240,12 @@ def declare_dm(case: Judgement) -> None:
 
 
 def grow_dm(case: Judgement) -> None:
-    """In place for agents, or when history is to be shared. Otherwise the node opens another DM."""
+    """Only a request to grow a DM in place is ordered. For any other, the node opens another DM."""
     channel, named = _InChannel(case), _named_members(case)
     case.require(channel.creation.type == "dm" and channel.role, NOT_A_MEMBER)
     case.require(named, "invalid: a p tag is required")
-    newcomers = [member for member in named if not channel.role_of(member)]
-    if case.command.tag("history") == "include" or all(map(case.owner_of, newcomers)):
-        for member in newcomers:
+    for member in named:
+        if not channel.role_of(member):
             case.set_role(channel.id, member, MEMBER)
 
 

@@ -25,7 +25,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event, verify
 from buzznode.nostr.filter import Filter
-from buzznode.store.database import Outcome
+from buzznode.store.database import Outcome, StorageError
 from buzznode.store.entry import Entry, Origin, entry_for
 from buzznode.store.log import Done, EventLog, open_log
 from buzznode.store.media import Media, MediaStore
@@ -34,6 +34,8 @@ from buzznode.tasks import running
 
 #: These change the state or are checked against the latest of their kind, so they go one at a time.
 SERIAL_KINDS = kinds.COMMANDS | {kinds.DM_OPEN, kinds.DM_HIDE, kinds.PROFILE, kinds.CANVAS}
+_NOT_ADMITTED = "restricted: not a relay member"
+_DM_REQUESTS = (kinds.DM_OPEN, kinds.DM_ADD, kinds.DM_HIDE)
 _CLOCK_CHECK_SECONDS = 60  # trio's clock stops while a laptop sleeps
 
 
@@ -96,7 +98,7 @@ class Community:
 
     async def introduce(self, agent: str, owner: str) -> None:
         """Note the owner that an agent proved as it authenticated, if that owner is a member."""
-        if agent not in self.state.owners and owner in self.state.roster:
+        if agent not in self.control.stored_state.owners and owner in self.state.roster:
             async with self.control.lock:
                 await self.control.introduce(agent, owner)
 
@@ -135,10 +137,15 @@ class Community:
             )  # an agent's first
         ):
             return entry
-        raise Refused("restricted: not a relay member")
+        raise Refused(_NOT_ADMITTED)
 
     def _check_content(self, entry: Entry) -> None:
-        check_content(entry, self.state, self.log)
+        control = self.control
+        check_content(entry, control.state, self.log)
+        if control.stored_state is not control.state:  # a right that is still being written may yet be lost
+            if not control.stored_state.admits(entry.event.pubkey) and entry.event.kind != kinds.GIFT_WRAP:
+                raise Refused(_NOT_ADMITTED)
+            check_content(entry, control.stored_state, self.log)
         if b'["imeta"' in entry.json:
             check_imeta(entry.event, partial(self.readable_media, entry.event.pubkey), self.origins)
 
@@ -156,11 +163,7 @@ class Community:
     async def _publish_serial(self, entry: Entry) -> str:
         event = entry.event
         if self.log.trace(event.id):
-            return (
-                "duplicate:"
-                if event.kind in (kinds.PROFILE, kinds.CANVAS)
-                else "duplicate: already processed"
-            )
+            return "duplicate: already processed" if event.kind in _DM_REQUESTS else "duplicate:"
         if event.kind == kinds.PROFILE:
             await self.control.add_profiles([entry])
             return ok_message(entry)
@@ -174,8 +177,10 @@ class Community:
             return await self._dms.hide(event)
         case, record = self.control.judge(event)
         check_command(case, self.state, self.log)
+        if event.kind == kinds.DM_ADD:
+            return await self._dms.add(case, record)
         await self.control.apply(case, record)
-        return await self._dms.after_add(event) if event.kind == kinds.DM_ADD else case.reply
+        return case.reply
 
     def _state_committed(self, old: State, new: State) -> None:
         self._scopes.clear()  # a new channel has its number only now
@@ -193,8 +198,11 @@ class Community:
                 if channel.ttl_deadline and not channel.archived
             }
             if due := [channel for channel, deadline in deadlines.items() if deadline <= time.time()]:
-                async with self.control.lock:
-                    await self.control.refresh(due)
+                try:
+                    async with self.control.lock:
+                        await self.control.refresh(due)
+                except StorageError:  # already logged; a full disk must not stop the node
+                    await trio.sleep(_CLOCK_CHECK_SECONDS)
                 continue
             wait = min(min(deadlines.values()) - time.time(), _CLOCK_CHECK_SECONDS) if deadlines else inf
             with trio.move_on_after(max(wait, 0)):

@@ -1,17 +1,20 @@
 """Keeps the fold, the state and the log in step. Callers hold `lock` around each change."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
 
 import trio
 from msgspec.structs import replace
 
 from buzznode.community.expiry import with_expiry
 from buzznode.community.fold import Fold
-from buzznode.community.graph import record_tags
+from buzznode.community.graph import MAX_UNSEEN, record_tags
 from buzznode.community.judgement import Judgement
 from buzznode.community.notices import Notices
 from buzznode.community.registers import COMMUNITY
+from buzznode.community.roles import ADMIN
 from buzznode.community.snapshot import updated_state
 from buzznode.community.state import State
 from buzznode.community.views import fresh_views
@@ -41,67 +44,93 @@ class Control:
         self._owner = owner
         self._relay = relay
         self._load()
+        self.stored_state = self.state  # differs from `state` only while a change is being written
 
     def _load(self) -> None:
         """Work everything out from the log."""
-        profiles = self.log.where("kind = 0 AND state = 0 AND instr(json, CAST('[\"auth\"' AS BLOB))")
-        owners = {p.event.pubkey: owner for p in profiles if (owner := owner_of_event(p.event))}
+        profiles = (entry.event for entry in self._stored([kinds.PROFILE]))
+        owners = {event.pubkey: owner for event in profiles if (owner := owner_of_event(event))}
         self._introductions: dict[str, str] = dict(self.log.db.rows("SELECT agent, owner FROM introductions"))
         self.fold = Fold(self.founding, owners)
-        control_kinds = ",".join(map(str, kinds.COMMANDS | {kinds.ORDER_RECORD}))
         # Records were stored in an order in which each connects.
-        for state in (SHOWN, HIDDEN):
-            for entry in self.log.where(f"state = {state} AND kind IN ({control_kinds}) ORDER BY +seq"):
-                if entry.event.kind == kinds.ORDER_RECORD:
-                    self.fold.graph.add(entry.event)
-                else:
-                    self.fold.commands[entry.event.id] = entry.event
-        self.fold.refold()
+        if (
+            self.fold.add(entry.event for entry in self._stored(kinds.COMMANDS | {kinds.ORDER_RECORD}))
+            is None
+        ):
+            self.fold.refold()
         self._install(self._next_state(State(), [COMMUNITY, *self.fold.registers.scopes]))
+
+    def _stored(self, wanted: Iterable[int]) -> list[Entry]:
+        """Shown or hidden, in the log's order."""
+        among = ",".join(map(str, wanted))
+        found = [
+            e for state in (SHOWN, HIDDEN) for e in self.log.where(f"state = {state} AND kind IN ({among})")
+        ]
+        return sorted(found, key=attrgetter("seq"))
 
     def judge(self, command: Event) -> tuple[Judgement, Event]:
         """What a live command would do, and the record that would order it. Raises `Refused`."""
         now = int(time.time())
         ahead = self.log.newest(Filter(kinds=kinds.MESSAGES, since=now + 1, until=now + _MAX_LEAD_SECONDS))
-        tags = record_tags(self.founding.id, command.id, self.fold.graph.heads)
+        tags = record_tags(self.founding.id, command.id, self.fold.graph.latest(), self._unseen(command))
         record = self._owner.sign(
             kinds.ORDER_RECORD, tags, created_at=ahead.event.created_at if ahead else now
         )
         return self.fold.judge(command, self.fold.graph.place(record)), record
 
+    def _unseen(self, command: Event) -> list[str]:
+        """The records of an admin who is being removed or demoted, whose commands have not come here."""
+        target = command.tag("p") or ""
+        if (
+            command.kind not in (kinds.ROSTER_REMOVE, kinds.ROSTER_ROLE)
+            or self.state.roster.get(target) != ADMIN
+        ):
+            return []
+        records, commands = self.fold.graph.records.values(), self.fold.commands
+        return [r.id for r in records if r.signer == target and r.command not in commands][-MAX_UNSEEN:]
+
     async def apply(self, case: Judgement, record: Event) -> None:
         """Commit a live command that `judge` has just passed."""
-        self.fold.extend(case, record)
-        channel = channel_of_command(case.command)
-        entries = [entry_for(case.command, channel), entry_for(record, None)]
-        await self._commit(entries, {write.key.scope for write in case.writes}, active=channel)
+        command, channel = case.command, channel_of_command(case.command)
+        entries = [entry_for(command, channel), entry_for(record, None)]
+        if (
+            command.kind == kinds.MODERATE and not case.writes
+        ):  # an author's own, which leaves the state alone
+            notices = Notices(self._relay, self.fold.registers)
+            notices.of_deletion(self.state.channels[channel or ""], command.tag("e") or "", command)
+            entries += notices.entries
+        await self.merge(entries, active=None if command.kind == kinds.CHANNEL_LEAVE else channel)
 
-    async def merge(self, entries: Sequence[Entry], also: Work | None = None) -> None:
-        """Commit replicated commands, and records in an order in which each connects."""
-        for entry in entries:
-            if entry.event.kind == kinds.ORDER_RECORD:
-                self.fold.graph.add(entry.event)
+    async def merge(
+        self, entries: Sequence[Entry], also: Work | None = None, active: str | None = None
+    ) -> None:
+        """Commit commands, and records in an order in which each connects."""
+        with self._undoing_on_failure():
+            cases = self.fold.add(entry.event for entry in entries if entry.event.kind in kinds.CONTROL)
+            if cases is None:
+                await self._refold(entries, also, active)
             else:
-                self.fold.commands[entry.event.id] = entry.event
-        await self._refold(entries, also)
+                self._hide_what_does_not_count(entries)
+                scopes = {write.key.scope for case in cases for write in case.writes}
+                await self._commit(entries, scopes, also, active)
 
     async def add_profiles(self, entries: Sequence[Entry], also: Work | None = None) -> None:
         """Commit kind 0 events. An agent's current one says who owns it."""
         newest: dict[str, Event] = {}
         for entry in entries:
             author = entry.event.pubkey
-            stored = self.log.current(author, kinds.PROFILE)
-            rivals = filter(None, [entry.event, newest.get(author), stored.event if stored else None])
+            stored = self.log.where("author = ? AND kind = 0 AND address = ''", self.log.names.number(author))
+            rivals = filter(None, [entry.event, newest.get(author), *(other.event for other in stored)])
             newest[author] = min(rivals, key=lambda event: (-event.created_at, event.id))
         before = self.fold.owners
         owners = {**before, **{author: owner_of_event(event) or "" for author, event in newest.items()}}
-        self.fold.owners = {agent: owner for agent, owner in owners.items() if owner}
-        if any(
-            before.get(key) != self.fold.owners.get(key) for key in self.fold.owners_consulted & set(newest)
-        ):
-            await self._refold(entries, also)
-        else:
-            await self._commit(entries, (), also)
+        with self._undoing_on_failure():
+            self.fold.owners = {agent: owner for agent, owner in owners.items() if owner}
+            consulted = self.fold.owners_consulted.intersection(newest)
+            if any(before.get(key) != self.fold.owners.get(key) for key in consulted):
+                await self._refold(entries, also)
+            else:
+                await self._commit(entries, (), also)
 
     async def introduce(self, agent: str, owner: str) -> None:
         """Keep the first owner that an agent proves by authenticating."""
@@ -109,20 +138,35 @@ class Control:
         def remember(transaction: Transaction) -> None:
             transaction.db.execute("INSERT OR IGNORE INTO introductions VALUES (?, ?)", (agent, owner))
 
-        self._introductions.setdefault(agent, owner)
-        await self._commit([], (), remember)
+        with self._undoing_on_failure():
+            self._introductions.setdefault(agent, owner)
+            await self._commit([], (), remember)
 
     async def refresh(self, scopes: Collection[str]) -> None:
         """Read these scopes afresh, for their TTL, and bring their views up to date."""
-        await self._commit([], scopes)
+        with self._undoing_on_failure():
+            await self._commit([], scopes)
 
-    async def _refold(self, entries: Sequence[Entry], also: Work | None) -> None:
+    @contextmanager
+    def _undoing_on_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._load()
+            raise
+        finally:
+            self.stored_state = self.state
+
+    def _hide_what_does_not_count(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            if entry.event.kind in kinds.COMMANDS and entry.event.id not in self.fold.applied:
+                entry.state = HIDDEN
+
+    async def _refold(self, entries: Sequence[Entry], also: Work | None, active: str | None = None) -> None:
         fold = self.fold
         was_applied, scopes = set(fold.applied), {COMMUNITY, *fold.registers.scopes}
         fold.refold()
-        for entry in entries:
-            if entry.event.kind in kinds.COMMANDS and entry.event.id not in fold.applied:
-                entry.state = HIDDEN
+        self._hide_what_does_not_count(entries)
         turned = {
             command: command in fold.applied for command in was_applied.symmetric_difference(fold.applied)
         }
@@ -135,7 +179,7 @@ class Control:
             if also:
                 also(transaction)
 
-        await self._commit(entries, scopes | fold.registers.scopes.keys(), show_only_what_counts)
+        await self._commit(entries, scopes | fold.registers.scopes.keys(), show_only_what_counts, active)
 
     def _next_state(self, state: State, scopes: Iterable[str], active: str | None = None) -> State:
         state = updated_state(state, self.fold, scopes)
@@ -177,11 +221,8 @@ class Control:
 
         # In force at once: the log keeps its order, so whatever is allowed from now on lands after this.
         self._install(new)
-        try:
-            await self.log.change(work)
-        except Exception:
-            self._load()
-            raise
+        await self.log.change(work)
+        self.stored_state = new
         self.on_committed(old, new)
 
     def _install(self, state: State) -> None:

@@ -5,6 +5,7 @@ from itertools import count
 from buzznode.community.channel_ids import dm_id
 from buzznode.community.channel_rules import NOT_A_MEMBER
 from buzznode.community.control import Control
+from buzznode.community.judgement import Judgement
 from buzznode.community.limits import MAX_DM_MEMBERS
 from buzznode.community.state import Channel, State
 from buzznode.custody.signer import Signer
@@ -36,13 +37,18 @@ class DirectMessages:
         await self._record(request, channel, hidden=False)
         return _response(channel, created)
 
-    async def after_add(self, command: Event) -> str:
-        """The answer to a 41011. If it did not grow its DM in place, open one for the larger set."""
-        source = self._control.state.channels[command.tag("h") or ""]
-        participants = source.members.keys() | command.values("p")
-        if participants == source.members.keys():
+    async def add(self, case: Judgement, record: Event) -> str:
+        """A DM grows in place for agents, or when its history is to be shared. Otherwise another opens.
+
+        That is decided once, here: a newcomer who later posed as an agent would be let into the history.
+        """
+        command, state = case.command, self._control.state
+        source = state.channels[command.tag("h") or ""]
+        newcomers = set(command.values("p")) - source.members.keys()
+        if command.tag("history") == "include" or all(_is_agent(key, state) for key in newcomers):
+            await self._control.apply(case, record)
             return _response(source.id, False)
-        return _response(*await self._find_or_declare(command.pubkey, participants))
+        return _response(*await self._find_or_declare(command.pubkey, source.members.keys() | newcomers))
 
     async def hide(self, request: Event) -> str:
         channel = self._control.state.channels.get(request.tag("h") or "")
@@ -53,9 +59,9 @@ class DirectMessages:
 
     async def _find_or_declare(self, opener: str, participants: set[str]) -> tuple[str, bool]:
         state, community = self._control.state, self._control.founding.id
-        for channel in state.channels.values():
-            if channel.is_dm and _is_between(channel, participants, state):
-                return channel.id, False
+        found = [c for c in state.channels.values() if c.is_dm and _is_between(c, participants, state)]
+        if found:
+            return min(found, key=lambda dm: (len(dm.members), dm.id)).id, False
         generation = next(n for n in count() if dm_id(community, participants, n) not in state.channels)
         channel_id = dm_id(community, participants, generation)
         tags = [
@@ -79,11 +85,15 @@ class DirectMessages:
         await log.change(lambda transaction: transaction.append(entries))
 
 
+def _is_agent(pubkey: str, state: State) -> bool:
+    return state.owners.get(pubkey) in state.roster
+
+
 def _is_between(dm: Channel, participants: set[str], state: State) -> bool:
     """Agents that were brought into a DM between people do not make it another DM."""
     if dm.members.keys() == participants:
         return True
-    return participants == {member for member in dm.members if member not in state.owners}
+    return participants == {member for member in dm.members if not _is_agent(member, state)}
 
 
 def _response(channel: str, created: bool) -> str:

@@ -8,7 +8,7 @@ from buzznode.community.state import Channel
 from buzznode.nostr import kinds
 from buzznode.store.log import EventLog
 
-_VIEW_KINDS = ",".join(map(str, kinds.RELAY_SIGNED))
+_NOT_ACTIVITY = ",".join(map(str, kinds.RELAY_SIGNED | {kinds.CHANNEL_LEAVE}))
 
 
 def with_expiry(channel: Channel, log: EventLog, *, active_now: bool) -> Channel:
@@ -17,7 +17,8 @@ def with_expiry(channel: Channel, log: EventLog, *, active_now: bool) -> Channel
     now = int(time.time())
     last_active = log.db.value(
         "SELECT created_at FROM events INDEXED BY by_channel"
-        f" WHERE channel = ? AND state = 0 AND kind NOT IN ({_VIEW_KINDS}) ORDER BY created_at DESC LIMIT 1",
+        f" WHERE channel = ? AND state = 0 AND kind NOT IN ({_NOT_ACTIVITY})"
+        " ORDER BY created_at DESC LIMIT 1",
         log.names.number(channel.id),
     )
     # The bound keeps an event from the far future out of the date's range.

@@ -1,18 +1,18 @@
 """Commands and order records in, registers out: the same for any order of arrival.
 
-Each command is judged against the state that its record had seen. A revocation then voids the concurrent
-commands that relied on the right it took away, and everything is judged again without them, so whatever
-rested on them falls too. Revocations are settled from the highest authority down, and a settled one stands.
-Only a higher rank revokes an admin, so two never void each other.
+Each command is judged against the state that its record had seen. Conflicts between concurrent commands
+then void some of them, and everything is judged again without those, so whatever rested on them falls too.
 """
 
 from collections.abc import Iterable, Mapping
 
 from buzznode.community import channel_rules, roster_rules
+from buzznode.community.conflicts import strongest_conflicts
 from buzznode.community.graph import Graph, Record
 from buzznode.community.judgement import Judgement
-from buzznode.community.registers import Key, Registers
+from buzznode.community.registers import Registers
 from buzznode.errors import Refused
+from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
 
 _RULES = roster_rules.RULES | channel_rules.RULES
@@ -35,11 +35,25 @@ class Fold:
         _RULES[command.kind](case)
         return case
 
-    def extend(self, case: Judgement, record: Event) -> None:
-        """Apply a command whose record follows every other. Nothing is concurrent, so nothing is voided."""
-        self.graph.add(record)
-        self.commands[case.command.id] = case.command
-        self._apply(case)
+    def add(self, events: Iterable[Event]) -> list[Judgement] | None:
+        """Take commands, and records in an order in which each connects.
+
+        If they only continue the graph, nothing is concurrent and nothing is voided: they are applied and
+        returned. Otherwise the caller must `refold`.
+        """
+        records, continues = [], True
+        for event in events:
+            if event.kind == kinds.ORDER_RECORD:
+                records.append(event)
+            else:
+                continues &= event.id not in self.graph.ordered
+                self.commands[event.id] = event
+        placed = []
+        for event in records:
+            continues &= event.tag("command") not in self.graph.ordered
+            placed.append(self.graph.add(event))
+            continues &= len(self.graph.heads) == 1 and not placed[-1].unseen
+        return self._replay(r for r in placed if r.command in self.commands) if continues else None
 
     def refold(self) -> None:
         """Work the registers out afresh from the graph and the commands."""
@@ -47,19 +61,19 @@ class Fold:
         void: set[Record] = set()
         settled: set[Record] = set()
         while True:
+            self.registers, self.applied = Registers(), {}
             cases = self._replay(record for record in order if record not in void)
-            conflicts = _conflicts(cases, settled)
-            if not conflicts:
+            winners, losers = strongest_conflicts(cases, self.graph, settled)
+            if not losers:
                 return
-            strongest = max(conflicts, key=lambda case: case.authority)
-            void |= conflicts[strongest]
-            settled.add(strongest.record)
+            void |= losers
+            settled |= winners
 
     def _replay(self, records: Iterable[Record]) -> list[Judgement]:
-        self.registers, self.applied = Registers(), {}
         cases = []
         for record in records:
-            if any(case.record.precedes(record) for case in self.applied.get(record.command, ())):
+            earlier = self.applied.get(record.command)
+            if earlier and any(case.record.precedes(record) for case in earlier):
                 continue  # an old command, ordered again to make it take effect twice
             try:
                 case = self.judge(self.commands[record.command], record)
@@ -77,27 +91,3 @@ class Fold:
     def _owner_of(self, agent: str) -> str | None:
         self.owners_consulted.add(agent)
         return self.owners.get(agent)
-
-
-def _conflicts(cases: list[Judgement], settled: set[Record]) -> dict[Judgement, set[Record]]:
-    """Each revocation that still has commands to void, with their records."""
-    relying: dict[Key, list[Judgement]] = {}
-    for case in cases:
-        for key in case.grounds:
-            relying.setdefault(key, []).append(case)
-    conflicts = {}
-    for case in cases:
-        victims = {
-            other.record
-            for write in case.writes
-            if write.revokes
-            for other in relying.get(write.key, ())
-            if other.record.is_concurrent_with(case.record)
-            and other.record not in settled
-            and other.command is not case.command
-            # Leaving must not be a way to take back one's removal of someone else.
-            and (case.authority or not (other.authority and any(w.revokes for w in other.writes)))
-        }
-        if victims:
-            conflicts[case] = victims
-    return conflicts

@@ -5,7 +5,7 @@ from typing import Any
 
 from buzznode.community.graph import Record
 from buzznode.community.registers import COMMUNITY, Key, Registers, Write
-from buzznode.community.roles import GUEST, OWNER, RANKS, is_admin
+from buzznode.community.roles import OWNER, RANKS, is_admin
 from buzznode.errors import Refused
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event, is_hex32
@@ -32,7 +32,8 @@ class Judgement:
         self.owner_of = owner_of
         self.writes: list[Write] = []
         self.grounds: set[Key] = set()  # the rights that it relied on
-        self.authority = 0  # whose revocation is settled first; 0 for giving up one's own place
+        self.rank = 0  # with which its author acts
+        self.departs = False  # gives up a place of its author's own, or of their agent's
         self.reply = ""  # for the OK
 
     def get(self, key: Key) -> Any:
@@ -48,9 +49,9 @@ class Judgement:
     def set(self, key: Key, value: Any, *, revokes: bool = False, weight: int = 0) -> None:
         self.writes.append(Write(key, value, self.record, self.command, revokes, weight))
 
-    def set_role(self, scope: str, member: str, role: str | None) -> None:
+    def set_role(self, scope: str, member: str, role: str | None, *, silences: bool = False) -> None:
         key = Key(scope, "role", member)
-        revokes = role in (None, GUEST) or RANKS[role] < RANKS[self.get(key)]
+        revokes = silences or role is None or RANKS[role] < RANKS[self.get(key)]
         # The higher of two grants wins, or anyone could demote an admin with a backdated addition.
         self.set(key, role, revokes=revokes, weight=-RANKS[role] if revokes else RANKS[role])
 

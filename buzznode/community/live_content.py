@@ -8,7 +8,7 @@ from buzznode.community.limits import CLOCK_WINDOW_SECONDS, MAX_THREAD_DEPTH
 from buzznode.community.state import State
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event
+from buzznode.nostr.event import Event, is_hex32
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import Thread, root_of, thread_of
 from buzznode.store.entry import Entry
@@ -59,7 +59,7 @@ def _check_thread(thread: Thread, channel: str, log: EventLog) -> None:
     parent = log.get(thread.parent)
     if parent is None or parent.channel != channel:
         # A thread outlives its first message.
-        trace = log.trace(thread.parent) if thread.parent == thread.root else None
+        trace = log.trace(thread.root) if thread.parent == thread.root and is_hex32(thread.root) else None
         if trace is None or trace.channel != channel:
             raise Refused("invalid: reply parent not found")
         return

@@ -52,6 +52,11 @@ class Notices:
                 gone = "member_left" if cause.pubkey == member else "member_removed"
                 self._say(new, "member_joined" if joined else gone, cause, target=member)
 
+    def of_deletion(self, channel: Channel, message: str, cause: Event | None) -> None:
+        names = ("public_reason", "reason_code", "action_id")
+        reasons = {name: cause.tag(name) for name in names if cause and cause.tag(name)}
+        self._say(channel, "message_deleted", cause, target_event_id=message, **reasons)
+
     def _of_settings(self, old: Channel, new: Channel) -> None:
         for setting, field in _ANNOUNCED_SETTINGS.items():
             if getattr(old, setting) != (value := getattr(new, setting)):
@@ -64,10 +69,7 @@ class Notices:
                 for member in new.members:
                     self._tell(new, member, kinds.MEMBER_ADDED, cause)
         for message in sorted(new.hidden - old.hidden):
-            cause = self._cause(Key(new.id, "hidden", message))
-            names = ("public_reason", "reason_code", "action_id")
-            reasons = {name: cause.tag(name) for name in names if cause and cause.tag(name)}
-            self._say(new, "message_deleted", cause, target_event_id=message, **reasons)
+            self.of_deletion(new, message, self._cause(Key(new.id, "hidden", message)))
         if new.deleted and not old.deleted:
             self._say(new, "channel_deleted", self._cause(Key(new.id, "deleted")))
 

@@ -17,7 +17,7 @@ class Key(NamedTuple):
     subject: str = ""  # the member or the message, for a field that has one value for each
 
 
-class Write(msgspec.Struct, eq=False):
+class Write(msgspec.Struct, eq=False, gc=False):
     key: Key
     value: Any
     record: Record
@@ -33,23 +33,34 @@ class Write(msgspec.Struct, eq=False):
 class Registers:
     def __init__(self) -> None:
         self.scopes: dict[str, dict[Key, list[Write]]] = {}
+        self._latest: dict[Key, list[Write]] = {}  # the writes that no other follows
 
     def add(self, write: Write) -> None:
         """Writes must come in an order that respects causality."""
-        self.scopes.setdefault(write.key.scope, {}).setdefault(write.key, []).append(write)
+        key, record = write.key, write.record
+        self.scopes.setdefault(key.scope, {}).setdefault(key, []).append(write)
+        rivals = [other for other in self._latest.get(key, ()) if not other.record.precedes(record)]
+        self._latest[key] = [*rivals, write]
 
     def history(self, key: Key) -> list[Write]:
         return self.scopes.get(key.scope, {}).get(key, [])
 
     def winner(self, key: Key, before: Record | None = None) -> Write | None:
         """The write in force just before a record, or now."""
-        latest: list[Write] = []
-        for write in reversed(self.history(key)):
-            if (before is None or write.record.precedes(before)) and not any(
-                write.record.precedes(later.record) for later in latest
-            ):
+        latest = self._latest.get(key)
+        if not latest:
+            return None
+        if len(latest) == 1 and (before is None or latest[0].record.precedes(before)):
+            return latest[0]
+        seen = [write for write in self.history(key) if before is None or write.record.precedes(before)]
+        latest = []
+        for write in reversed(seen):
+            if not any(write.record.precedes(later.record) for later in latest):
                 latest.append(write)
-        return max(latest, key=_strength, default=None)
+        # A removal still beats a concurrent grant when something else has since overwritten the removal.
+        revocations = [write.record for write in seen if write.revokes]
+        unbeaten = [w for w in latest if w.revokes or not any(map(w.record.is_concurrent_with, revocations))]
+        return max(unbeaten or latest, key=_strength, default=None)
 
 
 def _strength(write: Write) -> tuple[bool, int, int, str]:

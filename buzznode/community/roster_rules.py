@@ -2,19 +2,22 @@
 
 from buzznode.community.judgement import Judgement
 from buzznode.community.registers import COMMUNITY, Key
-from buzznode.community.roles import ADMIN, CREATOR_RANK, MEMBER, OWNER, RANKS
+from buzznode.community.roles import ADMIN, MEMBER, OWNER, RANKS
 from buzznode.nostr import kinds
 from buzznode.nostr.event import is_hex32
 
 
+def _may_be_lifted(case: Judgement) -> bool:
+    """Buzz's commands do not name their community, so a record's signer may have taken one from another."""
+    return not case.command.tag("community") and case.record.signer != case.author
+
+
 def _require_rank(case: Judgement, role: str) -> None:
     rank = RANKS[case.rely_on(Key(COMMUNITY, "role", case.author))]
-    if not case.command.tag("community") and case.record.signer != case.author:
-        # Buzz's commands do not name their community, so this one may have been lifted from another.
-        # It then does no more than the record's signer could do.
+    if _may_be_lifted(case):  # it then does no more than the record's signer could do.
         rank = min(rank, RANKS[case.rely_on(Key(COMMUNITY, "role", case.record.signer))])
     case.require(rank >= RANKS[role])
-    case.authority = CREATOR_RANK + rank  # channels rest on the roster, so it is settled first
+    case.rank = rank
 
 
 def _role_of(case: Judgement, member: str) -> str | None:
@@ -52,8 +55,10 @@ def change_role(case: Judgement) -> None:
 
 def leave(case: Judgement) -> None:
     _require_rank(case, MEMBER)
-    case.require(_role_of(case, case.author) != OWNER, "invalid: the relay owner cannot leave")
-    case.authority = 0
+    role = _role_of(case, case.author)
+    case.require(role != OWNER, "invalid: the relay owner cannot leave")
+    case.require(not _may_be_lifted(case) or RANKS[_role_of(case, case.record.signer)] > RANKS[role])
+    case.departs = True
     case.set_role(COMMUNITY, case.author, None)
 
 

@@ -89,7 +89,8 @@ def _profile(event: Event) -> None:
 
 
 def _deletion(event: Event) -> None:
-    _require(len(event.values("e") + event.values("a")) == 1, "a deletion names exactly one e or a tag")
+    targets = event.values("e") + event.values("a")
+    _require(len(targets) == 1 and targets[0], "a deletion names exactly one e or a tag")
 
 
 def _reaction(event: Event) -> None:

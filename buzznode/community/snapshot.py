@@ -43,6 +43,12 @@ def _with_roster(state: State, fold: Fold) -> State:
     fields = _fields(fold.registers, COMMUNITY)
     roles = fields.get("role", {})
     admitted_until = fields.get("vouched", {})
+    for author in admitted_until.keys() & roles.keys():
+        removal, vouch = (
+            fold.registers.winner(Key(COMMUNITY, field, author)) for field in ("role", "vouched")
+        )
+        if removal and vouch and not removal.value and not removal.record.precedes(vouch.record):
+            admitted_until[author] = min(admitted_until[author], removal.time)
     for member, lost_at in _losses(fold.registers, COMMUNITY, roles).items():
         admitted_until[member] = max(lost_at, admitted_until.get(member, NEVER))
     return replace(
@@ -83,8 +89,22 @@ def _losses(registers: Registers, scope: str, roles: dict[str, str | None]) -> d
             history = registers.history(Key(scope, "role", member))
             # In a channel that is open to all, it is being made a guest that takes the right away.
             if any(can_post(w.value) for w in history) or (role == GUEST and _open_to_all(registers, scope)):
-                losses[member] = _last_revocation(history)
+                losses[member] = _lost_at(registers, Key(scope, "role", member))
     return losses
+
+
+def _lost_at(registers: Registers, key: Key) -> int:
+    """The earliest revocation since the last grant, or leaving with a future date would outlast a removal."""
+    times, grants = [], []
+    for write in reversed(registers.history(key)):
+        if can_post(write.value):
+            grants.append(write.record)
+        elif write.revokes and not any(map(write.record.precedes, grants)):
+            times.append(write.time)
+    winner = registers.winner(key)
+    if winner and winner.revokes and winner.value == GUEST:
+        return winner.time  # until then they may have posted as an outsider
+    return min(times) if times else _last_revocation(registers.history(key))
 
 
 def _open_to_all(registers: Registers, scope: str) -> bool:

@@ -54,6 +54,12 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     def may_post(self, pubkey: str) -> bool:
         return can_post(self.members.get(pubkey) or (self.join_role if self.is_open else None))
 
+    def hides(self, event: Event) -> bool:
+        """An edit holds its message's text, so the two are hidden together."""
+        if event.kind == kinds.EDIT and event.tag("e") in self.hidden:
+            return True
+        return event.id in self.hidden and event.kind != kinds.DELETION
+
     def post_deadline(self, pubkey: str) -> float:
         """The latest date that this author's events here may bear."""
         return inf if self.may_post(pubkey) else max(self.open_until, self.posted_until.get(pubkey, NEVER))
@@ -73,22 +79,23 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
 
     def admission_deadline(self, pubkey: str, owner: str | None = None) -> float:
         """The latest date that this author's events may bear. `owner` is one that an event itself proves."""
-        owner = owner or self.owners.get(pubkey, "")
-        if pubkey in self.roster or owner in self.roster:
-            return inf
-        return max(self.admitted_until.get(pubkey, NEVER), self.admitted_until.get(owner, NEVER))
+        sponsors = (pubkey, self.owners.get(pubkey, ""), owner or "")
+        return max(inf if key in self.roster else self.admitted_until.get(key, NEVER) for key in sponsors)
 
     def shows(self, event: Event, channel_id: str | None) -> bool:
         """Whether content is visible: its author had the right, and had not lost it by its date."""
-        author = event.pubkey
+        author, kind = event.pubkey, event.kind
         deadline = inf
         # A gift wrap is signed by a key made for the occasion.
-        if author not in self.roster and event.kind != kinds.GIFT_WRAP:
+        if author not in self.roster and kind != kinds.GIFT_WRAP:
             deadline = self.admission_deadline(author, owner_of_event(event))
         if channel_id:
             channel = self.channels.get(channel_id)
-            if channel is None or event.id in channel.hidden:
+            if channel is None or (channel.hidden and channel.hides(event)):
                 return False
             deadline = min(deadline, channel.post_deadline(author))
-        # A purge cannot be undone, so a deletion must count whichever of it and a removal came first.
-        return deadline != NEVER if event.kind == kinds.DELETION else event.created_at <= deadline
+        if event.created_at <= deadline:
+            return True
+        # A purge cannot be undone, so what causes one must count whether it or a removal came first.
+        purges = kind == kinds.DELETION or kinds.is_replaceable(kind) or kinds.is_addressable(kind)
+        return purges and deadline != NEVER

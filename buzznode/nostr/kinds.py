@@ -104,7 +104,8 @@ RELAY_SIGNED = frozenset(
 )
 #: What stays on the node that stored it. A DM reaches other nodes as a `DM_DECLARE`.
 LOCAL_ONLY = RELAY_SIGNED | {DM_OPEN, DM_HIDE}
-UNDELETABLE = CONTROL | LOCAL_ONLY | {DELETION}
+#: A profile says who owns an agent, so it can be replaced but not deleted.
+UNDELETABLE = CONTROL | LOCAL_ONLY | {DELETION, PROFILE}
 
 
 def is_ephemeral(kind: int) -> bool:
