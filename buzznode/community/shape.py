@@ -30,7 +30,7 @@ _SLUG = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 
 def checked_entry(event: Event, origin: int) -> Entry:
     """The entry for a well-formed event, in the channel that its own tags name. Raises `Refused`."""
-    entry = entry_for(event, _tagged_channel(event), origin)
+    entry = entry_for(event, tagged_channel(event), origin)
     if len(entry.json) > MAX_CONTENT_BYTES:  # else both sizes are within bounds
         _require(len(entry.json) <= MAX_EVENT_BYTES, f"event exceeds {MAX_EVENT_BYTES} bytes")
         _require(
@@ -43,7 +43,7 @@ def checked_entry(event: Event, origin: int) -> Entry:
     return entry
 
 
-def _tagged_channel(event: Event) -> str | None:
+def tagged_channel(event: Event) -> str | None:
     if event.kind in _ALWAYS_GLOBAL or kinds.is_replaceable(event.kind):
         return None
     channels = event.values("h")

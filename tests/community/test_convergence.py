@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from buzznode.community.check import check_community
 from buzznode.community.community import open_community
 from buzznode.community.replication import replicate
 from buzznode.custody.signer import Signer
@@ -110,6 +111,7 @@ async def test_any_order_and_batching_gives_the_same_community(tmp_path, seed):
                 await replicate(node, batch, Origin.SYNCED)
             expected = expected or await appearance(node, readers)
             assert await appearance(node, readers) == expected
+            await check_community(node)
         async with open_community(node.log.db.path, node.owner, node.relay) as reopened:
             assert await appearance(reopened, readers) == expected
             assert reopened.log.head == node.log.head

@@ -1,0 +1,69 @@
+"""Everything that a community's file derives, worked out again from its signed events."""
+
+from collections.abc import Collection
+
+import msgspec
+import trio
+
+from buzznode.community.community import Community
+from buzznode.community.shape import tagged_channel
+from buzznode.community.state import State
+from buzznode.community.views import fresh_views
+from buzznode.nostr import kinds
+from buzznode.store import check
+from buzznode.store.database import Connection, fetch
+from buzznode.store.entry import SHOWN, Entry
+
+#: Stored in the channel of what they are about, which they need not name.
+_PLACED = kinds.LOCAL_ONLY | {kinds.REACTION, kinds.DELETION}
+
+
+class Checked(msgspec.Struct):
+    events: int
+    signatures: int  # a purged event no longer has one
+    channels: int
+    media: int
+    chain: str  # the last link; kept elsewhere, it shows whether the log was later cut short or rewritten
+
+
+async def check_community(community: Community) -> Checked:
+    """Raises `Damaged`, naming the first bad row. The community stays in use meanwhile."""
+
+    async def begin(db: Connection) -> tuple[State, set[str], Entry | None]:
+        async with community.control.lock:
+            fetch(db, "SELECT max(seq) FROM events")  # fixes the snapshot at this state
+            state = community.state
+            views = fresh_views(community.log, community.relay, state, state.channels.values(), roster=True)
+            return state, set(community.control.fold.applied), next(views, None)
+
+    def work(db: Connection) -> Checked:
+        with check.reporting_damage(db):
+            state, applied, stale_view = trio.from_thread.run(begin, db)
+            check.check_pages(db)
+            events, signatures, chain = check.check_events(db, lambda entry: _fault(entry, state, applied))
+            if stale_view:
+                subject = f"channel {stale_view.channel}" if stale_view.channel else "the community"
+                raise check.Damaged(db, f"the kind {stale_view.event.kind} view of {subject} is out of date")
+            media = check.check_media(db, community.media.folder)
+            return Checked(events, signatures, len(state.channels), media, chain)
+
+    checked = await community.log.db.read_in_thread(work)
+    await community.log.db.write(check.check_search_words)
+    return checked
+
+
+def _fault(entry: Entry, state: State, applied: Collection[str]) -> str | None:
+    trio.from_thread.check_cancelled()
+    event, is_shown = entry.event, entry.state == SHOWN
+    tagged = tagged_channel(event) if event.kind not in kinds.LOCAL_ONLY else None
+    if entry.channel != tagged and (tagged or event.kind not in _PLACED):
+        return "it is stored in the wrong channel"
+    if event.kind in kinds.COMMANDS:
+        should_show = event.id in applied
+    elif event.kind in kinds.CONTROL:
+        should_show = True
+    elif event.kind in kinds.LOCAL_ONLY or entry.channel in state.deleted_channels:
+        return None
+    else:
+        should_show = state.shows(event, entry.channel)
+    return None if is_shown == should_show else f"it should be {'shown' if should_show else 'hidden'}"

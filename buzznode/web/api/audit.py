@@ -1,0 +1,65 @@
+"""The audit log: checking it, and asking it what a member did."""
+
+from contextlib import aclosing
+
+import trio
+
+from buzznode.chat.directory import Directory
+from buzznode.community.check import Checked, check_community
+from buzznode.nostr import kinds
+from buzznode.nostr.event import MAX_TIMESTAMP, Event, is_hex32
+from buzznode.store.audit import acts_of
+from buzznode.store.query import Scope
+from buzznode.web.api import Call, operation
+
+_DETAIL_CHARACTERS = 80
+_DETAIL_TAGS = ("name", "role", "visibility", "topic", "purpose", "archived", "ttl", "public_reason")
+_KIND_NAMES = {
+    number: name.lower().replace("_", " ")
+    for name, number in vars(kinds).items()
+    if name.isupper() and isinstance(number, int)
+}
+
+
+@operation
+async def check(call: Call) -> Checked:
+    return await check_community(call.community)
+
+
+@operation
+async def member(call: Call, member: str, since: int = 0, until: int = MAX_TIMESTAMP) -> None:
+    """Streams what they did, oldest first, as far as the owner may read it."""
+    me, log, state = call.me, call.community.log, call.community.state
+    directory = me.directory
+    author = directory.find(member)
+    # Deleting a channel must not take what was done there out of the audit.
+    channels = state.channels | state.deleted_channels
+    readable = [c.id for c in channels.values() if state.admits(me.pubkey) and c.may_read(me.pubkey)]
+    scope = Scope(me.pubkey, frozenset(readable), log.names)
+    own = me.pubkey in (author, state.owners.get(author))
+    async with aclosing(acts_of(log, author, scope, since, until, own=own)) as pages:
+        async for acts in pages:
+            await trio.lowlevel.checkpoint()
+            for act in acts:
+                if act.channel in state.deleted_channels and act.kind not in kinds.COMMANDS:
+                    act = act._replace(event=None, state="hidden" if act.state == "shown" else act.state)
+                described = {
+                    "channel_name": channels[act.channel].name if act.channel else None,
+                    "action": _KIND_NAMES.get(act.kind, f"kind {act.kind}"),
+                    "detail": _detail(act.event, directory) if act.event else "",
+                }
+                await call.emit(act._asdict() | described)
+
+
+def _detail(event: Event, directory: Directory) -> str:
+    if event.kind in kinds.COMMANDS:
+        parts = [directory.label(key) for key in filter(is_hex32, event.values("p"))]
+        parts += [f"{name}={value}" for name in _DETAIL_TAGS if (value := event.tag(name))]
+    elif event.kind in kinds.CHANNEL_CONTENT or event.kind == kinds.REACTION:
+        parts = [event.content[: _DETAIL_CHARACTERS * 2]]
+    else:
+        parts = []
+    if event.kind in (kinds.DELETION, kinds.MODERATE):
+        parts.insert(0, (event.tag("e") or "")[:12])
+    text = " ".join(" ".join(parts).split())
+    return text if len(text) <= _DETAIL_CHARACTERS else text[: _DETAIL_CHARACTERS - 1] + "…"
