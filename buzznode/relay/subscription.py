@@ -1,0 +1,96 @@
+"""One REQ, from its stored events through to its live ones."""
+
+from buzznode.community.community import Community
+from buzznode.nostr.event import encode
+from buzznode.nostr.filter import Filter
+from buzznode.relay.limits import MAX_UNSENT_BYTES
+from buzznode.relay.results import BODY, Body, cap_limit, runs
+from buzznode.relay.websocket import WebSocket
+from buzznode.store.entry import Entry
+from buzznode.store.query import Query
+
+
+class Subscription:
+    def __init__(
+        self,
+        name: str,
+        filters: list[Filter],
+        size: int,
+        reader: str,
+        community: Community,
+        socket: WebSocket,
+    ) -> None:
+        self.name = name
+        self.filters = filters
+        self.size = size  # of its REQ
+        self.is_open = True
+        #: The channels that it is confined to, or `None`.
+        self.channels: set[str] | None = set()
+        for wanted in filters:
+            if wanted.channels is None:
+                self.channels = None
+                break
+            self.channels.update(wanted.channels)
+        self._reader = reader
+        self._community = community
+        self._socket = socket
+        self._quoted_name = encode(name)
+        self._before = b'["EVENT",%b,' % self._quoted_name
+        self._held: list[Entry] | None = []  # what arrives while stored events are being sent
+        self._held_bytes = 0
+
+    @property
+    def is_live(self) -> bool:
+        return self._held is None
+
+    async def send_stored(self) -> None:
+        """Call in the step in which it starts to be offered events, so that none is lost or doubled."""
+        community, log = self._community, self._community.log
+        head = log.head
+        sent: set[int] = set()
+        for wanted in self.filters:
+            if not cap_limit(wanted):
+                continue
+            rows = await log.select(Query(wanted, community.scope(self._reader, wanted), upto=head), _COLUMNS)
+            bodies: list[Body] = [body for seq, body in rows if seq not in sent]
+            if wanted is not self.filters[-1]:
+                sent.update(seq for seq, _ in rows)
+            for run in runs(log, bodies):
+                await self._socket.drained()
+                if not self.is_open:
+                    return
+                self._socket.send_each(self._before, run, b"]")
+        if self.is_open:
+            self._socket.send(b'["EOSE",%b]' % self._quoted_name)
+            held, self._held = self._held, None
+            if held:
+                self.offer(held)
+
+    def offer(self, entries: list[Entry]) -> None:
+        """Send those of these new events that it asked for and that its reader may see."""
+        found = self._matches(entries)
+        if self._held is None:
+            self._socket.send_each(self._before, [entry.json for entry in found], b"]")
+        else:
+            self._held += found
+            self._held_bytes += sum(len(entry.json) for entry in found)
+            if self._held_bytes > MAX_UNSENT_BYTES:
+                self._held.clear()
+                self._socket.abort()
+
+    def _matches(self, entries: list[Entry]) -> list[Entry]:
+        if not self._community.state.admits(self._reader):
+            return []
+        gates = [
+            (wanted.matches, self._community.scope(self._reader, wanted).admits) for wanted in self.filters
+        ]
+        found = []
+        for entry in entries:
+            for matches, admits in gates:
+                if matches(entry.event, entry.channel) and admits(entry.event, entry.channel):
+                    found.append(entry)
+                    break
+        return found
+
+
+_COLUMNS = f"e.seq, {BODY}"

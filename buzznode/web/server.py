@@ -1,0 +1,143 @@
+"""One port for everything: a WebSocket upgrade goes to the relay, and any other request to the app."""
+
+import errno
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+import h11
+import trio
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from buzznode.errors import BuzzError
+from buzznode.relay.relay import Relay
+from buzznode.web.http import serve_http
+
+HEAD_SECONDS = 20
+MAX_HEAD_BYTES = 2**16
+MAX_PUBLIC_CONNECTIONS = 512
+_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+_FOREIGN_HOST = "this node answers only to localhost, 127.0.0.1 and [::1]"
+
+logger = logging.getLogger(__name__)
+
+
+async def listen(port: int) -> list[trio.SocketListener]:
+    """On loopback. Port 0 picks a free one."""
+    try:
+        return await trio.open_tcp_listeners(port, host="127.0.0.1")
+    except OSError as error:
+        problem = "it is in use" if error.errno == errno.EADDRINUSE else error.strerror
+        raise BuzzError(f"cannot listen on port {port}: {problem}; choose another with --port") from None
+
+
+async def serve(
+    listeners: Sequence[trio.abc.Listener[Any]], app: ASGIApp, relay: Relay, *, public: bool = False
+) -> None:
+    """Serve until cancelled, then close the listeners.
+
+    `public` is for TLS listeners that other machines reach: any `Host` is taken, clients are rate-limited,
+    and they sign `https` and `wss` URLs. The app finds it in `request.state.public`.
+    """
+    guarded = _guarded(app, public)
+    connections = 0
+
+    async def connection(stream: trio.abc.Stream) -> None:
+        nonlocal connections
+        connections += 1
+        try:
+            if not public or connections <= MAX_PUBLIC_CONNECTIONS:
+                with suppress(trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
+                    await _route(_Rewindable(stream), guarded, relay, public)
+        except Exception:
+            logger.exception("a connection failed")
+        finally:
+            connections -= 1
+
+    await trio.serve_listeners(connection, list(listeners))
+
+
+class _Rewindable(trio.abc.Stream):
+    """Gives out again what was read to find the request's head."""
+
+    def __init__(self, stream: trio.abc.Stream) -> None:
+        self._stream = stream
+        self._seen = b""
+
+    async def peek_request(self) -> h11.Request | None:
+        """`None` if the client left without one. Raises `h11.RemoteProtocolError`."""
+        parser = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
+        with trio.fail_after(HEAD_SECONDS):
+            while (event := parser.next_event()) is h11.NEED_DATA:
+                data = bytes(await self._stream.receive_some(MAX_HEAD_BYTES))
+                self._seen += data
+                parser.receive_data(data)
+        return event if isinstance(event, h11.Request) else None
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
+        if not self._seen:
+            return await self._stream.receive_some(max_bytes)
+        size = max_bytes or len(self._seen)
+        data, self._seen = self._seen[:size], self._seen[size:]
+        return data
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        await self._stream.send_all(data)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self._stream.wait_send_all_might_not_block()
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _route(stream: _Rewindable, app: ASGIApp, relay: Relay, public: bool) -> None:
+    try:
+        request = await stream.peek_request()
+    except h11.RemoteProtocolError as error:
+        return await _refuse(stream, error.error_status_hint, "this is not a valid HTTP request")
+    if request is None:
+        return None
+    headers = Headers(raw=list(request.headers))
+    if headers.get("upgrade", "").lower() != "websocket":
+        return await serve_http(stream, app)
+    host, target = headers.get("host", ""), request.target.decode("latin-1")
+    if not (public or _LOOPBACK_HOST.fullmatch(host)):
+        return await _refuse(stream, 403, _FOREIGN_HOST)
+    if _is_foreign_page(headers.get("origin", "")):
+        return await _refuse(stream, 403, "pages from other sites may not connect")
+    community = relay.community_at(target.partition("?")[0])
+    if community is None:
+        return await _refuse(stream, 404, "no such community")
+    return await relay.serve_socket(
+        stream, community, f"{'wss' if public else 'ws'}://{host}{target}", public
+    )
+
+
+def _is_foreign_page(origin: str) -> bool:
+    """Programs send no origin, and desktop apps a scheme of their own. A sandboxed frame sends `null`."""
+    scheme, _, host = origin.lower().partition("://")
+    return scheme in ("http", "https", "null") and not _LOOPBACK_HOST.fullmatch(host)
+
+
+def _guarded(app: ASGIApp, public: bool) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":  # an upgrade that was not its connection's first request
+            await send({"type": "websocket.close"})
+        elif public or _LOOPBACK_HOST.fullmatch(Headers(scope=scope).get("host", "")):
+            scheme = "https" if public else "http"
+            await app({**scope, "scheme": scheme, "state": {"public": public}}, receive, send)
+        else:
+            await PlainTextResponse(_FOREIGN_HOST, 403)(scope, receive, send)
+
+    return guarded
+
+
+async def _refuse(stream: trio.abc.Stream, status: int, reason: str) -> None:
+    head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\nConnection: close\r\nContent-Type: text/plain"
+    await stream.send_all(f"{head}\r\nContent-Length: {len(reason)}\r\n\r\n{reason}".encode())
