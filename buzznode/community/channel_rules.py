@@ -170,9 +170,10 @@ def _add_one(channel: _InChannel, acting: str, member: str, role: str | None) ->
         case.require(can_post(acting) or is_self)
         join_role = channel.setting("join_role") or MEMBER
         role = GUEST if not can_post(acting) else role or (MEMBER if is_admin(acting) else join_role)
-        # Where anyone may post, making an outsider a guest takes a right away.
-        silences = role == GUEST and join_role != GUEST and channel.setting("visibility") == "open"
-        case.require(not silences or is_admin(acting))
+        if role == GUEST:
+            # An admin's word beats a concurrent addition. Nobody else may take away an outsider's voice.
+            silences = is_admin(acting)
+            case.require(silences or join_role == GUEST or channel.setting("visibility") != "open")
     elif is_self and RANKS[role] < RANKS[current]:
         case.require(
             len(case.command.values("p")) == 1, "invalid: lower your own role in a command by itself"

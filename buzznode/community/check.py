@@ -23,7 +23,7 @@ class Checked(msgspec.Struct):
     signatures: int  # a purged event no longer has one
     channels: int
     media: int
-    chain: str  # the last link; kept elsewhere, it shows whether the log was later cut short or rewritten
+    chain: str  # the last link
 
 
 async def check_community(community: Community) -> Checked:

@@ -14,7 +14,7 @@ from buzznode.community.control import Control
 from buzznode.community.dms import DirectMessages
 from buzznode.community.gates import names_its_channels, scope_of
 from buzznode.community.live_commands import check_command
-from buzznode.community.live_content import check_clock, check_content, reaction_key
+from buzznode.community.live_content import check_clock, check_content, is_unknown_frame, reaction_key
 from buzznode.community.media_rules import check_imeta, may_read_blob
 from buzznode.community.registers import COMMUNITY
 from buzznode.community.shape import checked_entry
@@ -107,7 +107,7 @@ class Community:
         entry = self._admit(event)
         self._check_content(entry)
         if kinds.is_ephemeral(event.kind):
-            if event.kind != kinds.OBSERVER_FRAME or event.tag("frame") in ("telemetry", "control"):
+            if not is_unknown_frame(event):
                 self.log.broadcast([entry])
             done(entry, None)
         elif event.kind == kinds.REACTION:

@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from buzznode.community.expiry import with_expiry
-from buzznode.community.fold import Fold
+from buzznode.community.fold import Fold, channel_of_command
 from buzznode.community.graph import MAX_UNSEEN, record_tags
 from buzznode.community.judgement import Judgement
 from buzznode.community.notices import Notices
@@ -229,7 +229,3 @@ class Control:
         self.state = state
         self.log.owners = state.owners
         self.on_state(state)
-
-
-def channel_of_command(command: Event) -> str | None:
-    return command.tag("h") if command.kind in kinds.CHANNEL_COMMANDS else None

@@ -53,30 +53,35 @@ class Fold:
             continues &= event.tag("command") not in self.graph.ordered
             placed.append(self.graph.add(event))
             continues &= len(self.graph.heads) == 1 and not placed[-1].unseen
-        return self._replay(r for r in placed if r.command in self.commands) if continues else None
+        return self._replay((r for r in placed if r.command in self.commands), {}) if continues else None
 
     def refold(self) -> None:
         """Work the registers out afresh from the graph and the commands."""
         order = [record for record in self.graph.in_order() if record.command in self.commands]
         void: set[Record] = set()
         settled: set[Record] = set()
+        unaffected: dict[Record, Judgement] = {}
         while True:
             self.registers, self.applied = Registers(), {}
-            cases = self._replay(record for record in order if record not in void)
+            cases = self._replay((record for record in order if record not in void), unaffected)
             winners, losers = strongest_conflicts(cases, self.graph, settled)
             if not losers:
                 return
             void |= losers
             settled |= winners
+            # Everything rests on the roster, but no channel rests on another.
+            shaken = {channel_of_command(self.commands[record.command]) for record in losers}
+            sound = (case for case in cases if channel_of_command(case.command) not in shaken)
+            unaffected = {} if None in shaken else {case.record: case for case in sound}
 
-    def _replay(self, records: Iterable[Record]) -> list[Judgement]:
+    def _replay(self, records: Iterable[Record], judged: Mapping[Record, Judgement]) -> list[Judgement]:
         cases = []
         for record in records:
             earlier = self.applied.get(record.command)
             if earlier and any(case.record.precedes(record) for case in earlier):
                 continue  # an old command, ordered again to make it take effect twice
             try:
-                case = self.judge(self.commands[record.command], record)
+                case = judged.get(record) or self.judge(self.commands[record.command], record)
             except Refused:
                 continue
             self._apply(case)
@@ -91,3 +96,7 @@ class Fold:
     def _owner_of(self, agent: str) -> str | None:
         self.owners_consulted.add(agent)
         return self.owners.get(agent)
+
+
+def channel_of_command(command: Event) -> str | None:
+    return command.tag("h") if command.kind in kinds.CHANNEL_COMMANDS else None

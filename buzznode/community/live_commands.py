@@ -2,7 +2,7 @@
 
 import msgspec
 
-from buzznode.community.judgement import NOT_AUTHORIZED, Judgement
+from buzznode.community.judgement import Judgement
 from buzznode.community.limits import MAX_DM_MEMBERS
 from buzznode.community.live_content import NOT_DELETABLE, speaks_for
 from buzznode.community.roles import OWNER, is_admin
@@ -54,7 +54,7 @@ def _check_moderation(case: Judgement, channel: Channel, state: State, log: Even
         raise Refused(NOT_DELETABLE)
     as_author = speaks_for(state, case.author, target.event.pubkey) and not case.command.has("public_reason")
     if not as_author and not is_admin(channel.members.get(case.author)):
-        raise Refused(NOT_AUTHORIZED)
+        raise Refused(NOT_DELETABLE)
 
 
 def _check_add_policy(actor: str, member: str, state: State, log: EventLog) -> None:

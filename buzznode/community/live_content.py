@@ -75,7 +75,11 @@ def _check_thread(thread: Thread, channel: str, log: EventLog) -> None:
 
 def _target(entry: Entry, state: State, log: EventLog, missing: str) -> Event:
     """The event that the last `e` tag names. An entry with no channel of its own joins it in its channel."""
-    target = log.get(entry.event.values("e")[-1])
+    named = entry.event.values("e")[-1]
+    target = log.get(named)
+    if target is None and entry.event.kind == kinds.DELETION and is_hex32(named):
+        # An author may still purge what an admin has hidden.
+        target = next(iter(log.where("id = ?", bytes.fromhex(named))), None)
     if target is None or entry.channel not in (None, target.channel):
         raise Refused(missing)
     if target.channel and not entry.channel:
@@ -133,8 +137,15 @@ def _canvas(entry: Entry, state: State, log: EventLog) -> None:
             raise Refused("conflict: canvas changed since it was loaded")
 
 
+def is_unknown_frame(event: Event) -> bool:
+    """Such a frame gets an OK and is dropped."""
+    return event.kind == kinds.OBSERVER_FRAME and event.tag("frame") not in ("telemetry", "control")
+
+
 def _agent_telemetry(entry: Entry, state: State, log: EventLog) -> None:
     event = entry.event
+    if is_unknown_frame(event):
+        return
     agent = event.tag("agent") or ""
     owner = state.owners.get(agent)
     between = (owner, agent) if event.tag("frame") == "control" else (agent, owner)

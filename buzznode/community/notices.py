@@ -32,7 +32,8 @@ class Notices:
                 kind = kinds.IDENTITY_ARCHIVED if identity in new.archived else kinds.IDENTITY_UNARCHIVED
                 consent = {new.owners.get(identity): "owner", identity: "self"}.get(cause.pubkey, "admin")
                 tags = [["-"], ["p", identity], ["consent", consent, cause.pubkey], ["e", cause.id]]
-                self._add(kind, tags + [t for t in cause.tags if t[0] in ("reason", "replaced-by")], cause)
+                tags += [tag for tag in cause.tags if tag[0] in ("reason", "replaced-by")]
+                self._add(kind, tags, cause, cause.content)
 
     def of_channel(self, old: Channel | None, new: Channel) -> None:
         if old is None:
@@ -79,20 +80,19 @@ class Notices:
 
     def _say(self, channel: Channel, what: str, cause: Event | None, **fields: Any) -> None:
         body = {"type": what, "actor": (cause or self._relay).pubkey} | fields
-        self._add(kinds.SYSTEM_MESSAGE, [["h", channel.id]], cause, body, channel.id)
+        self._add(kinds.SYSTEM_MESSAGE, [["h", channel.id]], cause, encode(body).decode(), channel.id)
 
     def _tell(self, channel: Channel, member: str, kind: int, cause: Event | None) -> None:
         what = "member_added" if kind == kinds.MEMBER_ADDED else "member_removed"
         body = {"type": what, "channel_id": channel.id, "actor": (cause or self._relay).pubkey}
-        self._add(kind, [["p", member], ["h", channel.id], ["t", channel.type]], cause, body)
+        self._add(kind, [["p", member], ["h", channel.id], ["t", channel.type]], cause, encode(body).decode())
 
     def _add(
-        self, kind: int, tags: list[Tag], cause: Event | None, body: object = None, channel: str | None = None
+        self, kind: int, tags: list[Tag], cause: Event | None, content: str = "", channel: str | None = None
     ) -> None:
         if cause:
             # Keeps apart two notices of the same second that would otherwise be one event.
             tags = [*tags, ["command", cause.id]]
         # A line in the timeline stands where the change was made. The rest is news, whenever that was.
         created_at = cause.created_at if cause and channel else None
-        content = encode(body).decode() if body else ""
         self.entries.append(entry_for(self._relay.sign(kind, tags, content, created_at), channel))

@@ -71,6 +71,10 @@ def archive_identity(case: Judgement) -> None:
     """NIP-IA, both ways. Anyone can attest to any key, so ownership counts only from the agent's profile."""
     target = case.target()
     case.require(case.command.has("-"), "invalid: the request must carry the protected tag")
+    heir = case.command.tag("replaced-by")
+    case.require(
+        heir is None or (is_hex32(heir) and heir != target), "invalid: replaced-by must be another key"
+    )
     if case.author not in (target, case.owner_of(target)):
         _require_rank(case, ADMIN)
     case.set(Key(COMMUNITY, "archived", target), case.command.kind == kinds.ARCHIVE_IDENTITY)

@@ -95,15 +95,15 @@ def _losses(registers: Registers, scope: str, roles: dict[str, str | None]) -> d
 
 def _lost_at(registers: Registers, key: Key) -> int:
     """The earliest revocation since the last grant, or leaving with a future date would outlast a removal."""
-    times, grants = [], []
+    winner = registers.winner(key)
+    # Until they were made a guest, they may have posted as an outsider.
+    restarts = [winner.record] if winner and winner.revokes and winner.value == GUEST else []
+    times = []
     for write in reversed(registers.history(key)):
         if can_post(write.value):
-            grants.append(write.record)
-        elif write.revokes and not any(map(write.record.precedes, grants)):
+            restarts.append(write.record)
+        elif write.revokes and not any(map(write.record.precedes, restarts)):
             times.append(write.time)
-    winner = registers.winner(key)
-    if winner and winner.revokes and winner.value == GUEST:
-        return winner.time  # until then they may have posted as an outsider
     return min(times) if times else _last_revocation(registers.history(key))
 
 

@@ -4,6 +4,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
@@ -126,9 +127,10 @@ async def _receive(community: Community, request: Request, member: str, blob: st
 async def _copy_body(request: Request, upload: Upload) -> None:
     with trio.move_on_after(UPLOAD_SILENCE_SECONDS) as silence:
         try:
-            async for chunk in request.stream():
-                await upload.write(chunk)
-                silence.relative_deadline = UPLOAD_SILENCE_SECONDS
+            async with aclosing(request.stream()) as chunks:
+                async for chunk in chunks:
+                    await upload.write(chunk)
+                    silence.relative_deadline = UPLOAD_SILENCE_SECONDS
             return
         except ClientDisconnect:
             pass

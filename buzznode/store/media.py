@@ -1,5 +1,6 @@
 """A community's blobs: files named by their hash, in a folder beside its database."""
 
+import logging
 import os
 import shutil
 import sys
@@ -32,6 +33,8 @@ from buzznode.store.mp4 import checked_video
 from buzznode.store.query import Query
 
 THUMBNAIL_SUFFIX = ".thumb.jpg"
+
+logger = logging.getLogger(__name__)
 
 
 class Media(NamedTuple):
@@ -185,7 +188,7 @@ class MediaStore:
             for blob in linked_media(entry.json)
         }
         if unlinked:
-            self._log.db.submit(lambda db: self._forget(db, unlinked), lambda result, error: None)
+            self._log.db.submit(lambda db: self._forget(db, unlinked), _log_failure)
 
     def _forget(self, db: Connection, unlinked: set[tuple[str, str]]) -> None:
         names = self._log.names
@@ -210,6 +213,11 @@ class MediaStore:
             yield
         except OSError as error:
             raise StorageError(f"cannot write to {self.folder}: {error.strerror}") from None
+
+
+def _log_failure(result: None, error: Exception | None) -> None:
+    if error:
+        logger.error("could not remove a deleted message's files: %s", error)
 
 
 def _checked_dim(upload: Upload) -> str | None:

@@ -191,16 +191,26 @@ async def test_a_backdated_departure_does_not_undo_what_an_admin_has_seen(histor
 
 
 @pytest.mark.parametrize("visibility", ["open", "private"])
-async def test_a_member_cannot_demote_an_admin_by_adding_them_earlier_as_a_guest(
+async def test_a_member_cannot_silence_another_by_adding_them_earlier_as_a_guest(
     history, outcome, visibility
 ):
-    member, admin = history.enrol(), history.enrol()
+    member, other = history.enrol(), history.enrol()
     channel = history.channel(history.founder, member, visibility=visibility)
     fork = history.last
-    history.command(history.founder, CHANNEL_ADD, h(channel), p(admin))
-    history.command(member, CHANNEL_ADD, h(channel), p(admin), ["role", "guest"], after=fork)
+    history.command(history.founder, CHANNEL_ADD, h(channel), p(other))
+    history.command(member, CHANNEL_ADD, h(channel), p(other), ["role", "guest"], after=fork)
     state, _ = await outcome()
-    assert state.channels[channel].members[admin.pubkey] == "member"
+    assert state.channels[channel].members[other.pubkey] == "member"
+
+
+async def test_nor_can_they_promote_a_guest_by_adding_them_earlier(history, outcome):
+    member, guest = history.enrol(), history.enrol()
+    channel = history.channel(history.founder, member)
+    fork = history.last
+    history.command(history.founder, CHANNEL_ADD, h(channel), p(guest), ["role", "guest"])
+    history.command(member, CHANNEL_ADD, h(channel), p(guest), after=fork)
+    state, _ = await outcome()
+    assert state.channels[channel].members[guest.pubkey] == "guest"
 
 
 async def test_a_channel_made_private_cannot_be_joined_by_backdating(history, outcome):
