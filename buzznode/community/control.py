@@ -43,11 +43,11 @@ class Control:
         self.on_committed: Callable[[State, State], None] = lambda old, new: None
         self._owner = owner
         self._relay = relay
-        self._load()
+        self._load_fold()
+        self._install(self._next_state(State(), [COMMUNITY, *self.fold.registers.scopes]))
         self.stored_state = self.state  # differs from `state` only while a change is being written
 
-    def _load(self) -> None:
-        """Work everything out from the log."""
+    def _load_fold(self) -> None:
         profiles = (entry.event for entry in self._stored([kinds.PROFILE]))
         owners = {event.pubkey: owner for event in profiles if (owner := owner_of_event(event))}
         self._introductions: dict[str, str] = dict(self.log.db.rows("SELECT agent, owner FROM introductions"))
@@ -58,7 +58,6 @@ class Control:
             is None
         ):
             self.fold.refold()
-        self._install(self._next_state(State(), [COMMUNITY, *self.fold.registers.scopes]))
 
     def _stored(self, wanted: Iterable[int]) -> list[Entry]:
         """Shown or hidden, in the log's order."""
@@ -152,10 +151,9 @@ class Control:
         try:
             yield
         except Exception:
-            self._load()
+            self._install(self.stored_state)
+            self._load_fold()
             raise
-        finally:
-            self.stored_state = self.state
 
     def _hide_what_does_not_count(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
