@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from buzznode.errors import BuzzError
 
+DEFAULT_PORT = 2899
+
 
 class HomeInUse(BuzzError):
     pass

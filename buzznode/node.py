@@ -3,12 +3,15 @@
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
 import trio
 
 from buzznode.agents.runner import Runner
+from buzznode.agents.teams import Teams
+from buzznode.attention.service import Attention
 from buzznode.chat import channels
 from buzznode.chat.member import Member
 from buzznode.community.communities import Communities
@@ -18,12 +21,15 @@ from buzznode.custody.vault import Vault
 from buzznode.errors import BuzzError
 from buzznode.home import Address, Home
 from buzznode.nostr.event import Event
+from buzznode.plugins.loader import Plugins
 from buzznode.store.database import Connection, Database, open_database
 from buzznode.store.formats import NODE
 from buzznode.store.keys import Keys
 from buzznode.store.settings import put_setting, read_setting
 from buzznode.sync.service import Sync
-from buzznode.tasks import background
+from buzznode.tasks import background, running
+from buzznode.tools.bundled import bundled_tools
+from buzznode.tools.table import Toolbox
 from buzznode.web.services import Services
 
 #: Opens the vault with this header, or makes a new one when given `None`.
@@ -70,7 +76,12 @@ async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> A
             await communities.open_all()
             await _finish_first_run(db, communities, owner)
             parts = (home, db, keys, owner, communities)
-            yield Services(*parts, Runner(*parts), Sync(*parts))
+            runner = Runner(*parts)
+            await runner.recover()
+            toolbox, attention = Toolbox(runner, bundled_tools), Attention(runner)
+            plugins = Plugins(runner, toolbox, attention)
+            async with running(partial(communities.run_for_each, runner.follow)):
+                yield Services(*parts, runner, toolbox, attention, plugins, Teams(runner), Sync(*parts))
 
 
 @asynccontextmanager
@@ -78,16 +89,19 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
     """Serve the relay, the tools and the UI on these sockets, and run the agents and sync."""
     # A command that opens the node for itself does not pay for these imports.
     from buzznode.relay.relay import Relay
+    from buzznode.tools.mcp import mcp_route
     from buzznode.web.app import make_app
     from buzznode.web.server import serve
 
     node.port = listeners[0].socket.getsockname()[1]
     token = secrets.token_urlsafe(32)
     relay = Relay(node.communities)
-    app = make_app(node, token, [*relay.routes])
+    app = make_app(node, token, [mcp_route(node.toolbox), *relay.routes])
     async with background() as nursery:
+        await nursery.start(node.plugins.run)  # first, since they add agent types, tools and sources
         nursery.start_soon(serve, listeners, app, relay)
-        nursery.start_soon(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
+        nursery.start_soon(node.attention.run)
+        await nursery.start(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
         nursery.start_soon(node.sync.run, relay)
         node.home.announce(Address(node.port, token))
         yield

@@ -1,9 +1,13 @@
-"""Background tasks that last as long as a block."""
+"""Background tasks that last as long as a block, and waiting by the wall clock."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from math import inf
 
 import trio
+
+_CLOCK_CHECK_SECONDS = 30
 
 
 @asynccontextmanager
@@ -25,3 +29,8 @@ async def running(service: Callable[[], Awaitable[object]]) -> AsyncIterator[Non
     async with background() as nursery:
         nursery.start_soon(service)
         yield
+
+
+def seconds_until(due: float) -> float:
+    """How long to wait before looking at the wall clock again: trio's stops while a laptop sleeps."""
+    return inf if due == inf else max(0, min(due - time.time(), _CLOCK_CHECK_SECONDS))

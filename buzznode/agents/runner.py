@@ -1,9 +1,230 @@
-"""The agent runner."""
+"""The agent runner, as the owner, the tools and plugins use it."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+
+import trio
+
+from buzznode.agents import outcomes
+from buzznode.agents.admission import Admission
+from buzznode.agents.approvals import Approval
+from buzznode.agents.controls import Controls
+from buzznode.agents.holds import mark_held
+from buzznode.agents.lanes import Lanes
+from buzznode.agents.notes import check_text
+from buzznode.agents.places import Place, place_of
+from buzznode.agents.registry import Agent
+from buzznode.agents.runtime import Runtime
+from buzznode.agents.wakes import MENTION_LANE, Wake
+from buzznode.community.communities import Communities
+from buzznode.community.community import Community
+from buzznode.custody.signer import Signer
+from buzznode.errors import BuzzError
+from buzznode.home import Home
+from buzznode.nostr.threads import root_of
+from buzznode.store.database import Connection, Database
+from buzznode.store.keys import Keys
+
+MAX_WAITING_WAKES = 32  # without a message, for each agent in its mention lane
 
 
-class Runner:
-    def __init__(self, *parts: object) -> None:
-        pass
+class LaneFull(BuzzError):
+    pass
 
-    async def run(self, mcp_url: str) -> None:
-        pass
+
+class Runner(Runtime):
+    def __init__(self, home: Home, db: Database, keys: Keys, owner: Signer, communities: Communities) -> None:
+        super().__init__(home, db, keys, owner, communities)
+        self.lanes = Lanes(self)
+        self.controls = Controls(self, self.lanes)
+        self._admissions: dict[str, Admission] = {}
+
+    async def recover(self) -> None:
+        """Put right what a node that was killed left behind."""
+        await self.launcher.reap()
+        await self.agents.finish_announcing()
+        for wake in list(self.wakes.open.values()):
+            if wake.state == "running" and (community := self.communities.get(wake.community)):
+                outcomes.settle_cut_short(self, community, wake, "The node stopped")
+
+    async def follow(self, community: Community) -> None:
+        """Record a community's mentions for as long as the node is open, even if no agent runs."""
+        admission = self._admissions[community.id] = Admission(self, community, self.controls.obey)
+        with community.log.listening(self.controls.on_entries):
+            await admission.follow()
+
+    async def run(self, mcp_url: str, task_status: trio.TaskStatus[None]) -> None:
+        """Run agents until cancelled."""
+        self.mcp_url = mcp_url
+        await self.lanes.run(task_status)
+
+    def is_caught_up(self, community: Community) -> bool:
+        """Whether every mention in the log has its wake."""
+        return community.id in self._admissions and self._admissions[community.id].is_caught_up()
+
+    async def catch_up(self, community: Community) -> None:
+        while not self.is_caught_up(community):
+            await self.changes.next().wait()
+
+    def locate(self, wake: Wake) -> tuple[Agent, Community, Place]:
+        agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
+        if agent is None or community is None:
+            raise BuzzError("the agent of this wake is gone")
+        return agent, community, place_of(agent, community, wake.channel, wake.root, wake.cause)
+
+    def obstacle(self, wake: Wake) -> str | None:
+        """What keeps a queued wake waiting until the owner acts."""
+        agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
+        return (
+            self.lanes.obstacle(agent, community) if wake.state == "queued" and agent and community else None
+        )
+
+    def explain(self, wake: Wake) -> str:
+        """Why it is in its state, as of now."""
+        if wake.state == "queued":
+            return self.obstacle(wake) or wake.reason or "It waits for an earlier turn to end."
+        for approval in self.approvals.waiting():
+            if approval.wake == wake.id and approval.state == "pending":
+                return f"It waits for your approval of request {approval.id}: {approval.summary}"
+        return wake.reason
+
+    async def wake(
+        self,
+        agent: Agent,
+        community: Community,
+        *,
+        source: str,
+        text: str,
+        channel: str | None = None,
+        root: str | None = None,
+        label: str = "",
+        hops: int = 0,
+        lane: str = MENTION_LANE,
+        also: Callable[[Connection], None] | None = None,
+    ) -> Wake:
+        """Queue a turn that no message asks for. `also` is written in the same transaction."""
+        check_text(text)
+        waiting = sum(
+            wake.agent == agent.pubkey
+            and wake.lane == lane
+            and not wake.has_message
+            and wake.state != "running"
+            for wake in self.wakes.open.values()
+        )
+        if lane == MENTION_LANE and waiting >= MAX_WAITING_WAKES:
+            raise LaneFull(f"{agent.config.name} already has {MAX_WAITING_WAKES} wakes waiting")
+        wake = Wake(
+            agent=agent.pubkey,
+            community=community.id,
+            cause=os.urandom(32).hex(),
+            source=source,
+            channel=channel,
+            root=self._thread(agent, community, channel, root),
+            text=text,
+            label=label,
+            seq=community.log.head,
+            at_ms=time.time_ns() // 1_000_000,
+            hops=hops,
+            lane=lane,
+        )
+        await self.wakes.add([wake], also)
+        return wake
+
+    async def note(
+        self,
+        agent: Agent,
+        community: Community,
+        *,
+        source: str,
+        text: str,
+        channel: str,
+        root: str | None = None,
+    ) -> None:
+        """Leave context for the agent's next turn in that conversation."""
+        place = place_of(agent, community, channel, self._thread(agent, community, channel, root), "")
+        await self.notes.leave(place.conversation, source, text)
+
+    def withdraw(self, wakes: Sequence[Wake], reason: str) -> None:
+        """End open wakes whose source no longer wants them, running or not."""
+        for wake in wakes:
+            if wake.state == "running":
+                for turn in list(self.lanes.turns.values()):
+                    if wake is turn.wakes[0]:
+                        turn.interrupt(reason)
+            elif wake.is_open:
+                self.wakes.move(wake, "refused", reason)
+
+    async def release(self, wake: Wake) -> None:
+        """Let a held wake run. For a chain or a budget, this is the owner saying to continue."""
+        if wake.state != "held":
+            raise BuzzError(f"wake {wake.id} is {wake.state}, not held")
+        if wake.hold == "budget":
+            await self.budgets.renew(wake.agent)
+            self.changes.notify("agent", wake.agent)
+        elif wake.hold == "hops":
+            wake.hops = 0
+        await mark_held(self, wake, held=False)
+        if wake.state == "held":
+            await self._queue_again(wake)
+
+    async def retry(self, wake: Wake) -> None:
+        """Run again a wake that got no answer. If its turn had begun to act, the agent is told so."""
+        if wake.state not in ("failed", "silent", "refused", "interrupted"):
+            raise BuzzError(f"wake {wake.id} is {wake.state}, so it cannot be run again")
+        wake.resumed = wake.acted or wake.state == "interrupted"
+        await self._queue_again(wake)
+
+    async def dismiss(self, wake: Wake) -> None:
+        """Decide against a wake that is held, interrupted or still queued."""
+        if not wake.is_open or wake.state == "running":
+            raise BuzzError(f"wake {wake.id} is {wake.state}, so there is nothing to dismiss")
+        if wake.state == "interrupted":
+            self.wakes.move(wake, "interrupted", "You chose not to resume it.")
+        else:
+            self.wakes.move(wake, "refused", "You dismissed it.")
+        await mark_held(self, wake, held=False)
+        await self.wakes.save([wake])
+
+    async def post(self, wake: Wake) -> None:
+        """Post what the agent said and did not post."""
+        agent, community, place = self.locate(wake)
+        if wake.state != "silent" or not wake.unposted or place.channel is None:
+            raise BuzzError(f"wake {wake.id} left nothing to post")
+        await outcomes.post_unposted(self, self.agents.member(agent, community), place, wake)
+
+    async def decide(self, approval_id: int, *, allow: bool, always: str | None = None) -> Approval:
+        """Answer a request. Approving one that has expired also has the agent take it up again."""
+        approval = await self.approvals.decide(approval_id, allow=allow, always=always)
+        if approval.state == "granted":
+            wake = self.wakes.get(approval.wake)
+            if wake.state == "interrupted":
+                await self.retry(wake)
+            elif wake.state != "queued":  # else it is about to ask again anyway
+                agent, community, place = self.locate(wake)
+                text = approval.summary
+                await self.wake(
+                    agent, community, source="approval", text=text, channel=place.channel, root=place.root
+                )
+        return approval
+
+    async def _queue_again(self, wake: Wake) -> None:
+        wake.attempts, wake.not_before, wake.acted, wake.unposted = 0, 0, False, ""
+        self.wakes.move(wake, "queued")
+        await self.wakes.save([wake])
+
+    def _thread(
+        self, agent: Agent, community: Community, channel: str | None, message: str | None
+    ) -> str | None:
+        """The root of a message's thread, once the agent is known to be able to see it there."""
+        if community.id not in agent.communities:
+            raise BuzzError(f"{agent.config.name} is not in {community.name}")
+        member = self.agents.member(agent, community)
+        if channel and member.channel(channel).id != channel:
+            raise BuzzError("a channel must be given by its id")
+        if not message:
+            return None
+        entry = member.event(message)
+        if entry.channel != channel:
+            raise BuzzError("that thread is not in that channel")
+        return root_of(entry.event)

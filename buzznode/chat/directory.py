@@ -18,6 +18,7 @@ MAX_NAME_CHARACTERS = 128
 class Profile(msgspec.Struct, frozen=True):
     pubkey: str
     name: str  # the start of the npub for someone who has given none
+    handle: str = ""  # a second name that it answers to
     about: str = ""
     picture: str = ""
     owner: str | None = None  # of an agent
@@ -47,6 +48,7 @@ class Directory:
             self._profiles[pubkey] = Profile(
                 pubkey,
                 name[:MAX_NAME_CHARACTERS] or npub(pubkey)[:12],
+                fields.get("name", "").strip()[:MAX_NAME_CHARACTERS],
                 fields.get("about", ""),
                 fields.get("picture", ""),
                 self._state.owners.get(pubkey),
@@ -66,6 +68,14 @@ class Directory:
         )
         return f"{name} · {npub(pubkey)[-4:]}" if namesakes else name
 
+    def aliases(self, pubkey: str) -> set[str]:
+        """Every name that stands for this member, folded."""
+        return {
+            fold_name(name)
+            for name in (self.name(pubkey), self.label(pubkey), self.profile(pubkey).handle)
+            if name
+        }
+
     def everyone(self) -> list[str]:
         """The roster and its members' agents."""
         state = self._state
@@ -81,9 +91,7 @@ class Directory:
         if pubkey := parse_pubkey(text):
             return pubkey
         wanted = fold_name(text.strip().removeprefix("@"))
-        found = [
-            key for key in self.everyone() if wanted in map(fold_name, (self.name(key), self.label(key)))
-        ]
+        found = [key for key in self.everyone() if wanted in self.aliases(key)]
         if not found:
             raise BuzzError(f"no member is called {text!r}; give a name, a hex key or an npub")
         return self.only(text, self.choosable(found) or found)

@@ -29,12 +29,12 @@ def find_mentions(
     prose = unicodedata.normalize("NFKC", _CODE.sub(" ", text))
     pubkeys = list(chosen)
     pubkeys += [key for link in _LINK.findall(prose) if (key := parse_pubkey(link)) and key in members]
-    unknown = []
+    unknown: list[str] = []
     if "@" in prose:
         names: dict[str, list[str]] = {}
         for key in directory.choosable(members):
-            for name in {directory.name(key), directory.label(key)}:
-                names.setdefault(fold_name(name), []).append(key)
+            for alias in directory.aliases(key):
+                names.setdefault(alias, []).append(key)
         for at in _AT.finditer(prose):
             name = _longest_name(fold_name(prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS]), names)
             if name is None:

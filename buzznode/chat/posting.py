@@ -41,7 +41,7 @@ async def send(
     kind: int | None = None,
     resolve_names: bool = True,
 ) -> Sent:
-    """Post at the top level, or in the thread `root`. `parent` nests it under one of that thread's replies."""
+    """Post at the top level, or in the thread `root`. `parent` nests it under one of its replies."""
     _check_text(text, may_be_blank=any(tag[0] == "imeta" for tag in tags))
     for pubkey in mentions:
         if pubkey not in channel.members and not (channel.is_open and member.community.state.admits(pubkey)):

@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 from buzznode.agents.runner import Runner
+from buzznode.agents.teams import Teams
+from buzznode.attention.service import Attention
 from buzznode.community.communities import Communities
 from buzznode.custody.signer import Signer
 from buzznode.home import Home
+from buzznode.plugins.loader import Plugins
 from buzznode.store.database import Database
 from buzznode.store.keys import Keys
 from buzznode.sync.service import Sync
+from buzznode.tools.table import Toolbox
 
 
 @dataclass
@@ -19,5 +23,9 @@ class Services:
     owner: Signer
     communities: Communities
     runner: Runner
+    toolbox: Toolbox
+    attention: Attention
+    plugins: Plugins
+    teams: Teams
     sync: Sync
     port: int | None = None  # `None` while a command has the node to itself, with nothing served or run

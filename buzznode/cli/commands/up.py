@@ -1,8 +1,7 @@
 import click
 
 from buzznode.cli.base import Command, say, selected_home
-
-DEFAULT_PORT = 2899
+from buzznode.home import DEFAULT_PORT
 
 
 @click.command("up", cls=Command)

@@ -1,0 +1,67 @@
+"""Bearer tokens. Each lets one conversation use one agent's tools, and dies with its process."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+
+from buzznode.agents.places import Place
+from buzznode.agents.wakes import Wake, Wakes
+from buzznode.chat.member import Member
+from buzznode.nostr.event import Tag
+from buzznode.nostr.threads import ANSWERS_TAG
+
+#: On whatever an agent posts: how many turns agents have taken since a person spoke.
+HOPS_TAG = "hops"
+
+
+@dataclass(eq=False)
+class Grant:
+    """Who is calling a tool, from where, and in answer to what."""
+
+    member: Member
+    place: Place
+    workspace: Path
+    store: Wakes
+    hops: int = 0  # of the latest turn, which also covers a call made after it
+    wakes: list[Wake] = field(default_factory=list)  # those that the running turn covers
+    is_final: bool = False  # the agent has said that it is done
+
+    def reply_tags(self) -> list[Tag]:
+        """For every message, edit or reaction. They let recovery read a turn's outcome from the log."""
+        answers = [[ANSWERS_TAG, wake.cause] for wake in self.wakes if wake.has_message]
+        return [*answers, [HOPS_TAG, str(self.hops + 1)]]
+
+    def note_post(self, tags: list[Tag], *, final: bool = False) -> None:
+        """Call after publishing with these `reply_tags`."""
+        self.is_final = final
+        for wake in self.wakes:
+            if not wake.has_message or [ANSWERS_TAG, wake.cause] in tags:
+                wake.posted = True
+                self.store.move(wake, wake.state, wake.reason, wake.hold)
+
+    async def note_action(self) -> None:
+        """Call before doing anything that should not be repeated unasked after a crash."""
+        if fresh := [wake for wake in self.wakes if not wake.acted]:
+            for wake in fresh:
+                wake.acted = True
+            await self.store.save(fresh)
+
+
+class Grants:
+    def __init__(self) -> None:
+        self._grants: dict[bytes, Grant] = {}  # by hash, so that a look-up's timing tells nothing
+
+    def find(self, token: str) -> Grant | None:
+        return self._grants.get(sha256(token.encode()).digest())
+
+    @contextmanager
+    def issue(self, grant: Grant) -> Iterator[str]:
+        token = secrets.token_urlsafe(32)
+        self._grants[key := sha256(token.encode()).digest()] = grant
+        try:
+            yield token
+        finally:
+            del self._grants[key]

@@ -1,0 +1,107 @@
+"""What becomes of a wake when its turn ends, well or badly. No way out of here is silent."""
+
+import logging
+import time
+from pathlib import Path
+
+from buzznode.agents.eligibility import is_answered
+from buzznode.agents.grants import HOPS_TAG
+from buzznode.agents.places import Place
+from buzznode.agents.runtime import Runtime
+from buzznode.agents.wakes import Wake
+from buzznode.chat import posting
+from buzznode.chat.member import Member
+from buzznode.community.community import Community
+from buzznode.errors import BuzzError
+from buzznode.nostr.event import Tag
+from buzznode.nostr.threads import ANSWERS_TAG
+
+MAX_ATTEMPTS = 3  # every delivery counts: after a failure, a crash or a steer that went unanswered
+FIRST_RETRY_SECONDS = 2
+MAX_UNPOSTED_CHARACTERS = 16_000
+REPORT_CHARACTERS = 500
+
+logger = logging.getLogger(__name__)
+
+
+def is_owed_an_answer(wake: Wake) -> bool:
+    """A person's mention is. An agent's, a rule's match or a watch may well end in silence."""
+    return wake.has_message and not wake.hops and wake.label == "mention" and not wake.posted
+
+
+async def settle_finished(
+    runtime: Runtime, member: Member, place: Place, wakes: list[Wake], said: str
+) -> None:
+    """The first wake began the turn; the rest were steered into it."""
+    for wake in wakes:
+        if wake.posted:
+            runtime.wakes.move(wake, "answered")
+        elif wake is not wakes[0] and wake.attempts < MAX_ATTEMPTS:
+            runtime.wakes.move(wake, "queued", "It came as a turn was ending, and gets one of its own.")
+        else:
+            wake.unposted = said.strip()[:MAX_UNPOSTED_CHARACTERS]
+            if (
+                is_owed_an_answer(wake)
+                and wake.unposted
+                and _only_owner_reads(runtime, member.community, place)
+            ):
+                await post_unposted(runtime, member, place, wake)
+            else:
+                runtime.wakes.move(wake, "silent", "The turn ended without a reply.")
+
+
+async def post_unposted(runtime: Runtime, member: Member, place: Place, wake: Wake) -> None:
+    """The agent did not choose to post this, so the names in it wake nobody."""
+    tags = [[ANSWERS_TAG, wake.cause]] if wake.has_message else []
+    await _post(member, place, wake, wake.unposted, tags)
+    wake.posted, wake.unposted = True, ""
+    runtime.wakes.move(wake, "answered", "The agent did not post, so its last words were posted for it.")
+
+
+async def settle_failed(
+    runtime: Runtime, member: Member, place: Place, wakes: list[Wake], reason: str, *, retryable: bool
+) -> None:
+    given_up = []
+    for wake in wakes:
+        if retryable and not (wake.acted or wake.posted) and wake.attempts < MAX_ATTEMPTS:
+            wake.not_before = time.time() + FIRST_RETRY_SECONDS * 4 ** (wake.attempts - 1)
+            runtime.wakes.move(wake, "queued", f"{reason} It will be tried again.")
+        else:
+            given_up.append(wake)
+    if given_up and place.channel:
+        # Others read this, and it may sync: paths on this machine stay out of it.
+        public = reason.replace(str(runtime.home.path), "…").replace(str(Path.home()), "~")[
+            :REPORT_CHARACTERS
+        ]
+        try:
+            await _post(
+                member, place, given_up[0], f"⚠️ I could not finish. {public}", [["p", runtime.owner.pubkey]]
+            )
+        except BuzzError as error:
+            logger.warning("could not report a failed turn: %s", error)
+    for wake in given_up:
+        runtime.wakes.move(wake, "answered" if wake.posted else "failed", reason)
+
+
+def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: str) -> None:
+    """For a turn that the node ended. Only one that had done nothing yet runs again unasked."""
+    if is_answered(wake, community):
+        wake.posted = True
+        runtime.wakes.move(wake, "answered", f"{why} after the reply, before the turn had ended.")
+    elif wake.acted or wake.attempts >= MAX_ATTEMPTS:
+        runtime.wakes.move(wake, "interrupted", f"{why} in the middle of the turn.", "resume")
+    else:
+        runtime.wakes.move(wake, "queued")
+
+
+def _only_owner_reads(runtime: Runtime, community: Community, place: Place) -> bool:
+    channel = community.state.channels.get(place.channel or "")
+    if channel is None:
+        return False
+    readers = community.state.roster if channel.is_open else channel.members
+    return all(runtime.is_ours(reader, community) for reader in readers)
+
+
+async def _post(member: Member, place: Place, wake: Wake, text: str, tags: list[Tag]) -> None:
+    channel, tags = member.channel(place.channel or ""), [*tags, [HOPS_TAG, str(wake.hops + 1)]]
+    await posting.send(member, channel, text, root=place.root, tags=tags, resolve_names=False)

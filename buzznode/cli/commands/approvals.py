@@ -1,0 +1,73 @@
+from typing import Any
+
+import click
+
+from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.client import call
+
+
+@click.group("approvals", cls=Group, invoke_without_command=True)
+@json_option
+@click.pass_context
+def command(ctx: click.Context) -> None:
+    """What agents have asked leave to do. Alone, lists the requests that wait for you."""
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(list_)
+
+
+def _request_text(request: dict[str, Any]) -> str:
+    late = " (timed out; allowing it resumes the work)" * (request["state"] == "expired")
+    exact = request["command"] or "\n".join([request["title"], *request["paths"], request["detail"]])
+    folder = request["cwd"] or request["folder"]
+    heading = f"{request['id']}  {request['name']} asks ({request['kind']}) in {folder}"
+    return "\n".join([heading + late, *(f"    {line}" for line in exact.splitlines())])
+
+
+@command.command("list")
+@json_option
+def list_() -> None:
+    """List the requests, each with its exact command or change."""
+    show(
+        call("approval.list"), lambda waiting: "\n".join(map(_request_text, waiting)) or "Nothing is waiting."
+    )
+
+
+@command.command()
+@click.argument("requests", nargs=-1, type=int, required=True)
+@click.option(
+    "--always", is_flag=True, help="Also allow this command, with any further arguments, from now on."
+)
+@click.option("--prefix", metavar="WORDS", help="As --always, for any command that begins with these words.")
+def allow(requests: tuple[int, ...], always: bool, prefix: str | None) -> None:
+    """Approve requests."""
+    for request in requests:
+        call("approval.decide", approval=request, allow=True, always=prefix or ("" if always else None))
+
+
+@command.command()
+@click.argument("requests", nargs=-1, type=int, required=True)
+def deny(requests: tuple[int, ...]) -> None:
+    """Refuse requests."""
+    for request in requests:
+        call("approval.decide", approval=request, allow=False)
+
+
+@command.command()
+@json_option
+def rules() -> None:
+    """List what is allowed always."""
+    show(
+        call("approval.rules"),
+        lambda saved: table(
+            ["rule", "agent", "command", "folder"],
+            ([rule["id"], rule["name"], rule["prefix"], rule["folder"]] for rule in saved),
+            empty="Nothing is allowed always.",
+        ),
+    )
+
+
+@command.command()
+@click.argument("rule", type=int)
+def revoke(rule: int) -> None:
+    """Remove a rule."""
+    call("approval.revoke", rule=rule)

@@ -1,0 +1,25 @@
+from typing import Any
+
+import click
+
+from buzznode.cli.base import Command, json_option, show
+from buzznode.cli.client import call
+
+
+@click.command("doctor", cls=Command)
+@json_option
+def command() -> None:
+    """Check which agents this machine can run, and say how to fix the rest. No model is called."""
+    show(call("node.doctor"), lambda checks: "\n".join(map(_check_text, checks)))
+
+
+def _check_text(check: dict[str, Any]) -> str:
+    found = check["readiness"]
+    lines = [found["found"], found["fix"] and f"Fix: {found['fix']}"]
+    lines += [
+        f"{name.capitalize()}: {', '.join(found[name][:12])}"
+        for name in ("models", "thinking")
+        if found[name]
+    ]
+    heading = f"{check['subject']}: {found['state'].replace('_', ' ')}"
+    return "\n".join([heading, *(f"    {line}" for line in lines if line)])

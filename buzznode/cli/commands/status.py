@@ -1,0 +1,36 @@
+from typing import Any
+
+import click
+
+from buzznode.cli.base import Command, json_option, show, table
+from buzznode.cli.client import call
+
+
+@click.command("status", cls=Command)
+@json_option
+def command() -> None:
+    """Say whether the node runs, who you are, and what waits for you."""
+    show(call("node.status"), _as_text)
+
+
+def _as_text(status: dict[str, Any]) -> str:
+    rows = [
+        ("node", f"running at {status['url']}" if status["running"] else "not running (buzznode up)"),
+        ("home", status["home"]),
+        ("you", f"{status['name']}, {status['npub']}"),
+        ("keys", f"under the {status['protection']}"),
+        (
+            "community",
+            f"{status['community']}, {status['events']} events, {status['agents']} agents of yours",
+        ),
+        ("relay", status["relay"]),
+        ("version", f"{status['version']}, SQLite {status['sqlite']}"),
+    ]
+    if status["approvals"]:
+        rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
+    if status["held"]:
+        rows.append(("waiting", f"{status['held']} wakes (buzznode wakes)"))
+    rows += [
+        ("peer", f"{peer['url']}: {peer['state']}, backlog {peer['backlog']}") for peer in status["peers"]
+    ]
+    return table([], rows)

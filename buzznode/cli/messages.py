@@ -1,0 +1,48 @@
+"""Printing messages and wakes."""
+
+import time
+from typing import Any
+
+from buzznode.cli.base import say, show, table, wants_json
+
+SHORT_ID = 8
+
+
+def message_text(message: dict[str, Any], *, with_channel: bool = False) -> str:
+    """The text is indented, so that it cannot pass for another message."""
+    event = message["event"]
+    # The bound is the year 9999, past which a date cannot be formatted.
+    written = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(event["created_at"], 253402200000)))
+    heading = [message["author"], f"#{message['channel']}" * with_channel, written, event["id"][:SHORT_ID]]
+    heading += [
+        f"re {message['root'][:SHORT_ID]}" * (message["root"] != event["id"]),
+        "edited" * message["edited"],
+    ]
+    files = [
+        item[4:] for tag in event["tags"] if tag[0] == "imeta" for item in tag if item.startswith("url ")
+    ]
+    lines = [*message["text"].splitlines(), *(f"[attachment {url}]" for url in files)]
+    return "\n".join(["  ".join(filter(None, heading)), *(f"    {line}" for line in lines)])
+
+
+def show_messages(messages: list[dict[str, Any]], *, with_channel: bool = False) -> None:
+    """Under `--json`, one signed event a line."""
+    for message in messages:
+        if wants_json():
+            show(message["event"], str)
+        else:
+            say(message_text(message, with_channel=with_channel))
+
+
+def wake_text(wake: dict[str, Any]) -> str:
+    lines = [f"{wake['name']}: {wake['state']}. {wake['reason']}".rstrip()]
+    lines += [f"    it said: {line}" for line in wake.get("unposted", "").splitlines()]
+    lines += [f"    buzznode wakes {action} {wake['id']}" for action in wake["actions"]]
+    return "\n".join(lines)
+
+
+def wakes_table(wakes: list[dict[str, Any]]) -> str:
+    rows = (
+        [w["id"], w["name"], w["state"], (w["event"] or w["source"])[:SHORT_ID], w["reason"]] for w in wakes
+    )
+    return table(["wake", "agent", "state", "cause", "reason"], rows, empty="Nothing is waiting.")

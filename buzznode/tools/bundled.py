@@ -1,0 +1,10 @@
+"""The tools that every agent has."""
+
+from buzznode.tools.table import Tool
+
+
+def bundled_tools() -> list[Tool]:
+    # Imported here so that a command that runs no agent does not pay for them.
+    from buzznode.tools import messages
+
+    return [each for module in (messages,) for each in vars(module).values() if isinstance(each, Tool)]

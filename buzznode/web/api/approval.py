@@ -1,0 +1,39 @@
+"""Agents' requests for approval, and the rules that allow some always."""
+
+from typing import Any
+
+import msgspec
+
+from buzznode.agents.approvals import Approval, ApprovalRule
+from buzznode.agents.policy import command_words
+from buzznode.web.api import Call, operation
+
+
+def describe(call: Call, subject: Approval | ApprovalRule) -> dict[str, Any]:
+    agent = call.node.runner.agents.get(subject.agent)
+    facts = msgspec.structs.asdict(subject) | {
+        "name": agent.config.display_name if agent else "a deleted agent"
+    }
+    if isinstance(subject, Approval):
+        facts["can_be_rule"] = bool(command_words(subject.command))
+    return facts
+
+
+@operation
+async def list_(call: Call) -> list[dict[str, Any]]:
+    return [describe(call, approval) for approval in call.node.runner.approvals.waiting()]
+
+
+@operation
+async def decide(call: Call, approval: int, allow: bool, always: str | None = None) -> None:
+    await call.node.runner.decide(approval, allow=allow, always=always)
+
+
+@operation
+async def rules(call: Call) -> list[dict[str, Any]]:
+    return [describe(call, rule) for rule in call.node.runner.approvals.rules()]
+
+
+@operation
+async def revoke(call: Call, rule: int) -> None:
+    await call.node.runner.approvals.revoke(rule)

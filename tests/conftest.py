@@ -1,0 +1,1 @@
+from tests.support.node import node, node_process  # noqa: F401
