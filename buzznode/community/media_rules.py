@@ -14,7 +14,7 @@ NOT_IN_A_FILENAME = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]")
 _REQUIRED = {"url", "m", "x", "size"}
 _FOR_VIDEO = {"duration", "bitrate", "image"}
 _KEYS = _REQUIRED | _FOR_VIDEO | {"dim", "blurhash", "alt", "thumb", "fallback", "filename"}
-_URL = re.compile(r"(https?://[^/]+)?(/media/([0-9a-f]{64})\.[a-z0-9.]{1,9})")
+_URL = re.compile(r"(?:(https?://[^/]+)(?:/c/[0-9a-f]{64})?)?(/media/([0-9a-f]{64})\.[a-z0-9.]{1,9})")
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?")
 
 Find = Callable[[str], Media | None]

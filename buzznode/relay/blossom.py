@@ -16,9 +16,9 @@ from starlette.routing import BaseRoute, Route
 
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError, Refused
-from buzznode.nostr.attestation import attested_owner
 from buzznode.nostr.auth import BlossomVerb, check_blossom_auth
 from buzznode.nostr.event import is_hex32
+from buzznode.relay.access import admit
 from buzznode.store.media import THUMBNAIL_SUFFIX, Media, Upload
 from buzznode.store.media_types import (
     VIDEO,
@@ -59,7 +59,7 @@ def routes(community_of: Callable[[Request], Community]) -> list[BaseRoute]:
             uploading[member] -= 1
         origin = f"{request.url.scheme}://{request.url.netloc}"
         community.origins.add(origin)
-        return JSONResponse(await _descriptor(media, origin))
+        return JSONResponse(await _descriptor(media, origin + request.scope.get("root_path", "")))
 
     async def download(request: Request) -> Response:
         community, name = community_of(request), request.path_params["name"]
@@ -101,15 +101,13 @@ async def _member(community: Community, request: Request, verb: BlossomVerb, blo
     event = check_blossom_auth(
         request.headers.get("authorization"), verb, blob, str(request.url), time.time()
     )
-    if "x-auth-tag" in request.headers:
-        try:
-            tag = msgspec.json.decode(request.headers["x-auth-tag"], type=list[str])
-        except msgspec.DecodeError:
-            raise Refused("the x-auth-tag header must be a JSON array of strings") from None
-        if owner := attested_owner(tag, event.pubkey, event.created_at):
-            await community.introduce(event.pubkey, owner)
-    if not community.state.admits(event.pubkey):
-        raise HTTPException(403, "relay_membership_required")
+    try:
+        attestation = msgspec.json.decode(request.headers.get("x-auth-tag", "[]"), type=list[str])
+        await admit(community, event, attestation)
+    except msgspec.DecodeError:
+        raise Refused("the x-auth-tag header must be a JSON array of strings") from None
+    except Refused:
+        raise HTTPException(403, "relay_membership_required") from None
     return event.pubkey
 
 
@@ -137,15 +135,15 @@ async def _copy_body(request: Request, upload: Upload) -> None:
     raise HTTPException(408, "the upload stopped before its end")
 
 
-async def _descriptor(media: Media, origin: str) -> dict[str, Any]:
+async def _descriptor(media: Media, base: str) -> dict[str, Any]:
     fields = {
-        "url": origin + media.url,
+        "url": base + media.url,
         "sha256": media.sha256,
         "size": media.size,
         "type": media.type,
         "uploaded": media.uploaded,
         "dim": media.dim,
-        "thumb": media.thumbnail_url and origin + media.thumbnail_url,
+        "thumb": media.thumbnail_url and base + media.thumbnail_url,
     }
     if media.type == VIDEO:
         fields["duration"] = (await trio.to_thread.run_sync(checked_video, media.path)).seconds

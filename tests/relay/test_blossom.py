@@ -11,6 +11,7 @@ import httpx
 import pytest
 from PIL import Image
 from starlette.applications import Starlette
+from starlette.routing import Mount
 
 from buzznode.custody.signer import Signer
 from buzznode.nostr import kinds
@@ -75,7 +76,8 @@ class Client:
 @asynccontextmanager
 async def serving(folder):
     async with scratch_community(folder) as community:
-        transport = httpx.ASGITransport(Starlette(routes=blossom.routes(lambda request: community)))
+        routes = blossom.routes(lambda request: community)
+        transport = httpx.ASGITransport(Starlette(routes=[*routes, Mount("/c/{community}", routes=routes)]))
         async with httpx.AsyncClient(transport=transport, base_url=ORIGIN) as http:
             yield Client(community, http), community.owner
 
@@ -106,6 +108,16 @@ async def test_an_image_is_uploaded_linked_and_served_to_the_links_readers(tmp_p
             assert (await client.get(Signer(), address)).status_code == 403
             assert (await client.http.get(address)).status_code == 401
         assert (await client.get(insider, f"{url}.html")).status_code == 404
+
+
+async def test_a_further_community_keeps_its_prefix(tmp_path):
+    async with serving(tmp_path) as (client, owner):
+        prefix = f"/c/{client.community.id}"
+        blob = (await client.put(owner, b"data", f"{prefix}/upload")).json()
+        assert blob["url"] == f"{ORIGIN}{prefix}/media/{blob['sha256']}.bin"
+        imeta = ["imeta", f"url {blob['url']}", f"m {blob['type']}", f"x {blob['sha256']}", "size 4"]
+        await publish(client.community, owner, 1, [imeta])
+        assert (await client.get(await enrol(client.community), blob["url"])).content == b"data"
 
 
 async def test_markup_is_served_as_a_download_that_cannot_run(tmp_path):
