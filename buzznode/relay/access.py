@@ -11,10 +11,16 @@ from buzznode.nostr.attestation import attested_owner
 from buzznode.nostr.event import Event, Tag
 from buzznode.nostr.filter import Filter, parse_filter
 from buzznode.relay.limits import MAX_FILTER_VALUES, MAX_FILTERS, MAX_SEARCH_CHARACTERS
+from buzznode.store.query import Query
 
 NOT_ADMITTED = "restricted: not a relay member"
 NOT_THE_AUTHOR = "invalid: event pubkey does not match authenticated identity"
 INTERNAL_ERROR = "error: internal server error"
+
+
+def gated(community: Community, reader: str, wanted: Filter) -> Query:
+    """The query for what `reader` may see of a filter's matches."""
+    return Query(wanted, community.scope(reader, wanted))
 
 
 async def admit(community: Community, proof: Event, attestation: Tag | None) -> None:

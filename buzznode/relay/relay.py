@@ -12,7 +12,7 @@ from starlette.types import Scope
 
 from buzznode.community.communities import Communities
 from buzznode.community.community import Community
-from buzznode.relay import blossom, websocket
+from buzznode.relay import blossom, bridge, websocket
 from buzznode.relay.hub import Hub
 from buzznode.relay.information import information
 from buzznode.relay.rates import Rates
@@ -39,6 +39,7 @@ class Relay:
         each = [
             _InformationRoute("/", self._information),
             Route("/info", self._information),
+            *bridge.routes(self._hub_of, self._rates),
             *blossom.routes(lambda request: self._hub_of(request).community),
         ]
         self.routes: list[BaseRoute] = [

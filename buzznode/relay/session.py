@@ -25,16 +25,16 @@ from buzznode.relay.access import (
     bounded_filters,
     check_author,
     check_filters,
+    gated,
 )
 from buzznode.relay.frames import BadFrame
 from buzznode.relay.hub import Hub
 from buzznode.relay.limits import AUTH_SECONDS, MAX_SUBSCRIBED_BYTES, MAX_SUBSCRIPTIONS, MAX_UNSAVED_BYTES
 from buzznode.relay.rates import Rates
 from buzznode.relay.subscription import Subscription
-from buzznode.relay.websocket import POLICY, TOO_BIG, MessageTooLarge, SocketClosed, WebSocket
+from buzznode.relay.websocket import NORMAL, POLICY, TOO_BIG, MessageTooLarge, SocketClosed, WebSocket
 from buzznode.store.database import ReadTimeout
 from buzznode.store.entry import Entry
-from buzznode.store.query import Query
 
 #: Given the whole decoded frame, verb first. The socket's next frame waits for it, so `spawn` long work.
 #: A `BuzzError` that it raises goes to the client as a NOTICE.
@@ -94,7 +94,7 @@ class Session:
                     with self._hub.attending(self):
                         while True:
                             await self._take(await self._socket.receive())
-                self._socket.farewell = (POLICY, _NOT_AUTHENTICATED)
+                self._socket.farewell = (NORMAL, _NOT_AUTHENTICATED)
             except MessageTooLarge as error:
                 self._reply("NOTICE", str(BadFrame(error)))
                 self._socket.farewell = (TOO_BIG, str(error))
@@ -209,7 +209,7 @@ class Session:
             if verb == "REQ":
                 await self._subscribe(name, filters, size)
             else:
-                queries = [Query(wanted, self.community.scope(self.pubkey, wanted)) for wanted in filters]
+                queries = [gated(self.community, self.pubkey, wanted) for wanted in filters]
                 self._reply("COUNT", name, {"count": await self.community.log.count(queries)})
             return
         except (Refused, ReadTimeout) as refusal:

@@ -27,7 +27,7 @@ PING_SECONDS = 30
 PONG_SECONDS = 90
 HANDSHAKE_SECONDS = 20
 CLOSE_SECONDS = 2
-GOING_AWAY, POLICY, TOO_BIG, RESTARTING = 1001, 1008, 1009, 1012
+NORMAL, GOING_AWAY, POLICY, TOO_BIG, RESTARTING = 1000, 1001, 1008, 1009, 1012
 _RECEIVE_BYTES = 2**16
 _UNREAD_BYTES = 2**20  # past this the socket is left unread, and so are its pings
 _DRAINED_BYTES = 2**18
@@ -167,7 +167,7 @@ class WebSocket:
         self._connection = connection
         self._outbox = outbox
         self._turn_ends = 0.0
-        self.farewell: tuple[int, str | None] = (1000, None)  # the code and reason to close with
+        self.farewell: tuple[int, str | None] = (NORMAL, None)  # the code and reason to close with
 
     def send(self, message: bytes) -> None:
         """Never waits and never fails. A peer that lets `MAX_UNSENT_BYTES` gather is dropped."""
