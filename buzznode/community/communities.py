@@ -12,9 +12,11 @@ from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr.event import Event
 from buzznode.store.database import Database
+from buzznode.store.settings import put_setting, read_setting
 from buzznode.tasks import background
 
 Service = Callable[[Community], Awaitable[None]]
+MAX_NAME_CHARACTERS = 64
 
 
 class Communities:
@@ -27,6 +29,7 @@ class Communities:
         self._open: dict[str, Community] = {}
         self._joining = trio.Lock()
         self._followers: list[tuple[Service, trio.Nursery]] = []
+        self._default = read_setting(db, "default_community", str) or ""
 
     def __iter__(self) -> Iterator[Community]:
         return iter(self._open.values())
@@ -35,7 +38,8 @@ class Communities:
         return self._open.get(community_id)
 
     def find(self, name: str | None = None) -> Community:
-        """By name or id. With neither, the first: the one that the node began with."""
+        """By name or id. With neither, the default: at first, the one that the node began with."""
+        name = name or self._default
         for community in self:
             if not name or name == community.id or name.casefold() == community.name.casefold():
                 return community
@@ -49,12 +53,31 @@ class Communities:
         """The community of a verified founding event, created here if the node lacks it."""
         async with self._joining:
             if founding.id not in self._open:
-                wanted = " ".join((founding.tag("name") or "").split())[:64] or "community"
-                taken = {community.name.casefold() for community in self}
+                wanted = _tidy(founding.tag("name") or "") or "community"
+                taken = {key for community in self for key in (community.name.casefold(), community.id)}
                 names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
                 name = next(name for name in names if name.casefold() not in taken)
                 await self._nursery.start(self._hold, founding.id, name, founding)
             return self._open[founding.id]
+
+    async def make_default(self, community: Community) -> None:
+        await self._db.write(lambda db: put_setting(db, "default_community", community.id))
+        self._default = community.id
+
+    async def rename(self, community: Community, name: str) -> None:
+        """On this node alone."""
+        async with self._joining:
+            self.check_name(name, community)
+            await self._db.execute("UPDATE communities SET name = ? WHERE id = ?", name, community.id)
+            community.name = name
+
+    def check_name(self, name: str, of: Community | None = None) -> None:
+        if not name or name != _tidy(name):
+            raise BuzzError(
+                f"a community's name is 1 to {MAX_NAME_CHARACTERS} printable characters, with single spaces"
+            )
+        if any(other is not of and name.casefold() in (other.name.casefold(), other.id) for other in self):
+            raise BuzzError(f"this node already has a community called {name!r}")
 
     async def run_for_each(self, service: Service) -> None:
         """Until cancelled, run `service` for every community, those that are added later included."""
@@ -84,3 +107,8 @@ class Communities:
                 nursery.start_soon(service, community)
             task_status.started()
             await trio.sleep_forever()
+
+
+def _tidy(name: str) -> str:
+    printable = "".join(character if character.isprintable() else " " for character in name[:1024])
+    return " ".join(printable.split())[:MAX_NAME_CHARACTERS].strip()

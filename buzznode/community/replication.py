@@ -1,227 +1,187 @@
 """Events that were first accepted somewhere else, by sync or import: of any age, and in any order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import islice
 
 import msgspec
 import trio
 
+from buzznode.community import waiting
 from buzznode.community.channel_ids import may_create
 from buzznode.community.community import Community
-from buzznode.community.control import Work
 from buzznode.community.graph import is_record_of
-from buzznode.community.live_content import speaks_for
+from buzznode.community.settlement import Settlement
 from buzznode.community.shape import checked_entry
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, encode, verify
-from buzznode.store.database import insert_rows
+from buzznode.nostr.event import Event, verify
+from buzznode.store.database import StorageError
 from buzznode.store.entry import PURGED, Entry, Origin
-from buzznode.store.rows import decode_stored
-from buzznode.store.transaction import Transaction, known_ids
+from buzznode.store.transaction import known_ids
+from buzznode.tasks import background
 
-_AIMED_KINDS = (kinds.REACTION, kinds.DELETION, kinds.EDIT)
+VERIFYING_THREADS = 2
+_BATCHES_AHEAD = 3  # of the writer; this bounds the memory that an import takes
+_PAGE = 4096
+_ID_BYTES = 32
+#: Chat is most of any history, and needs none of `_check_kind`.
+_PLAIN_KINDS = kinds.MESSAGES | {kinds.REACTION}
 
 
 class Tally(msgspec.Struct):
     new: int = 0
-    known: int = 0
+    known: int = 0  # or superseded, or deleted by its author
     waiting: int = 0
     refused: Counter[str] = msgspec.field(default_factory=Counter)  # by reason
+    waiting_for: Counter[str] = msgspec.field(default_factory=Counter)
 
 
 async def replicate(community: Community, events: Sequence[Event], origin: Origin) -> Tally:
-    """Verify and store a batch. What cannot be shown yet waits, and is tried again with each later batch."""
-    tally = Tally()
-    known = await community.log.db.read(lambda db: known_ids(db, [event.id for event in events]))
-    fresh = [event for event in events if event.id not in known]
-    entries = await trio.to_thread.run_sync(_verified, community.id, fresh, origin, tally)
-    async with community.control.lock:
-        entries = _without_rivals(community, entries, tally)
-        await _Settlement(community).run(entries)
-    still_waiting = _waiting_among(community, entries)
-    tally.waiting = len(still_waiting)
-    tally.new = sum(bool(entry.seq) and entry.state != PURGED for entry in entries)
-    tally.known = len(events) - tally.new - tally.waiting - tally.refused.total()
-    return tally
+    """Verify and store a batch. What cannot be shown yet waits until it can."""
+    intake = Intake(community, origin)
+    await intake.take(events)
+    return await intake.tally()
 
 
 async def release_waiting(community: Community) -> None:
-    """Run until cancelled, showing whatever a change of state has cleared."""
+    """Run until cancelled, showing whatever a live change of state has cleared."""
+    db, owners = community.log.db, None
     while True:
         changed = community.next_change()
-        if community.log.db.rows("SELECT 1 FROM waiting LIMIT 1"):
-            async with community.control.lock:
-                await _Settlement(community).run([])
+        if not db.read_nowait(waiting.is_empty):
+            try:
+                async with community.control.lock:
+                    state, settlement = community.state, Settlement(community)
+                    if owners is None:
+                        await settlement.release(await db.read(waiting.with_targets_present))
+                    await settlement.release(await db.read(partial(waiting.permitted, state=state)))
+                    if owners != state.owners:
+                        await settlement.release(db.read_nowait(_lacking_an_owner))
+                    owners = state.owners
+            except StorageError:  # already logged; they still wait, and a full disk must not stop the node
+                pass
         await changed.wait()
 
 
-def _verified(community: str, events: list[Event], origin: Origin, tally: Tally) -> list[Entry]:
-    entries = {}
+_lacking_an_owner = partial(waiting.needing, needs=[waiting.OWNERSHIP])
+
+
+class Intake:
+    """Any number of batches from one source, counted together."""
+
+    def __init__(
+        self,
+        community: Community,
+        origin: Origin,
+        on_refusal: Callable[[Event, str], None] = lambda event, reason: None,
+    ) -> None:
+        self._community = community
+        self._origin = origin
+        self._on_refusal = on_refusal
+        self._verifiers = trio.CapacityLimiter(VERIFYING_THREADS)
+        self._taken = 0
+        self._new = 0
+        self._refused = Counter[str]()
+        self._waited = bytearray()  # ids, packed, since there may be millions
+
+    async def take(self, events: Sequence[Event]) -> None:
+        await self._store(await self._verified(events))
+
+    async def take_all(self, batches: Iterator[list[Event]], on_batch: Callable[[], Awaitable[None]]) -> None:
+        """Read in a thread, verify in others and write, all at once. Batches are stored in their order."""
+        send, receive = trio.open_memory_channel[trio.MemoryReceiveChannel[list[Entry]]](_BATCHES_AHEAD)
+
+        async def check(events: list[Event], result: trio.MemorySendChannel[list[Entry]]) -> None:
+            result.send_nowait(await self._verified(events))
+
+        async def read() -> None:
+            while (events := await trio.to_thread.run_sync(next, batches, None)) is not None:
+                result, awaited = trio.open_memory_channel[list[Entry]](1)
+                nursery.start_soon(check, events, result)
+                await send.send(awaited)
+            send.close()
+
+        async with background() as nursery:
+            nursery.start_soon(read)
+            async for awaited in receive:
+                await self._store(await awaited.receive())
+                await on_batch()
+
+    def refuse(self, event: Event, reason: str) -> None:
+        """Count an event that the caller has turned away itself."""
+        self._taken += 1
+        self._refuse(event, reason)
+
+    async def tally(self) -> Tally:
+        """As things stand: an event that waited for a later batch counts as new."""
+        db, state = self._community.log.db, self._community.state
+        tally = Tally(self._new, refused=self._refused)
+        ids = (self._waited[at : at + _ID_BYTES].hex() for at in range(0, len(self._waited), _ID_BYTES))
+        while page := list(islice(ids, _PAGE)):
+            tally.waiting_for += await db.read(partial(waiting.reasons, state=state, ids=page))
+            tally.new += len(await db.read(partial(known_ids, ids=page)))
+        tally.waiting = tally.waiting_for.total()
+        tally.known = self._taken - tally.new - tally.waiting - tally.refused.total()
+        return tally
+
+    def _refuse(self, event: Event, reason: str) -> None:
+        self._refused[reason] += 1
+        self._on_refusal(event, reason)
+
+    async def _verified(self, events: Sequence[Event]) -> list[Entry]:
+        self._taken += len(events)
+        known = await self._community.log.db.read(partial(known_ids, ids=[event.id for event in events]))
+        if not (fresh := [event for event in events if event.id not in known] if known else events):
+            return []
+        entries, refusals = await trio.to_thread.run_sync(
+            _checked, self._community.id, fresh, self._origin, limiter=self._verifiers
+        )
+        for event, reason in refusals:
+            self._refuse(event, reason)
+        return entries
+
+    async def _store(self, entries: list[Entry]) -> None:
+        def on_rival(entry: Entry) -> None:
+            self._refuse(entry.event, _rival(entry))
+
+        if entries:
+            async with self._community.control.lock:
+                waited = await Settlement(self._community, on_rival).store(entries)
+            self._new += sum(1 for entry in entries if entry.seq and entry.state != PURGED)
+            if waited:
+                ours = {entry.event.id for entry in entries}
+                self._waited += bytes.fromhex("".join(ours.intersection(e.event.id for e in waited)))
+
+
+def _checked(
+    community: str, events: Sequence[Event], origin: Origin
+) -> tuple[list[Entry], list[tuple[Event, str]]]:
+    entries, refusals = {}, []
     for event in events:
         try:
             verify(event)
-            if kinds.is_ephemeral(event.kind) or event.kind in kinds.LOCAL_ONLY:
-                raise Refused("restricted: this kind stays on the relay that made it")
-            if event.kind == kinds.FOUNDING or event.tag("community") not in (None, community):
-                raise Refused("invalid: this event belongs to another community")
-            if event.kind == kinds.ORDER_RECORD and not is_record_of(event, community):
-                raise Refused("invalid: malformed order record")
-            entries[event.id] = checked_entry(event, origin)
+            entry = checked_entry(event, origin)
+            if event.kind not in _PLAIN_KINDS:
+                _check_kind(entry, community)
+            entries[event.id] = entry
         except Refused as refusal:
-            tally.refused[str(refusal)] += 1
-    return list(entries.values())
+            refusals.append((event, str(refusal)))
+    return list(entries.values()), refusals
 
 
-def _without_rivals(community: Community, entries: list[Entry], tally: Tally) -> list[Entry]:
-    """Nothing says which of two creations of a client-chosen id is true, so the one that is here stays."""
-    if not any(entry.event.kind == kinds.CHANNEL_CREATE for entry in entries):
-        return entries
-    commands = community.control.fold.commands.values()
-    creators = {event.tag("h"): event.pubkey for event in commands if event.kind == kinds.CHANNEL_CREATE}
-    kept = []
-    for entry in entries:
-        channel, author = entry.channel or "", entry.event.pubkey
-        if entry.event.kind != kinds.CHANNEL_CREATE or (
-            may_create(channel, community.id, author) and creators.setdefault(channel, author) == author
-        ):
-            kept.append(entry)
-        else:
-            tally.refused[f"invalid: a rival creation of channel {channel}"] += 1
-    return kept
+def _check_kind(entry: Entry, community: str) -> None:
+    event, kind = entry.event, entry.event.kind
+    if kinds.is_ephemeral(kind) or kind in kinds.LOCAL_ONLY:
+        raise Refused("restricted: this kind stays on the relay that made it")
+    if kind == kinds.FOUNDING or (kind in kinds.CONTROL and event.tag("community") not in (None, community)):
+        raise Refused("invalid: this event belongs to another community")
+    if kind == kinds.ORDER_RECORD and not is_record_of(event, community):
+        raise Refused("invalid: malformed order record")
+    if kind == kinds.CHANNEL_CREATE and not may_create(entry.channel or "", community, event.pubkey):
+        raise Refused(_rival(entry))
 
 
-def _waiting_among(community: Community, entries: list[Entry]) -> list[Any]:
-    ids = encode([entry.event.id for entry in entries if not entry.seq]).decode()
-    return community.log.db.rows("SELECT 1 FROM json_each(?) JOIN waiting ON waiting.id = unhex(value)", ids)
-
-
-class _Settlement:
-    """Stores all that can be stored, of a batch and of what was waiting, and leaves the rest waiting."""
-
-    def __init__(self, community: Community) -> None:
-        self._community = community
-        self._log = community.log
-        self._control = community.control
-
-    async def run(self, entries: list[Entry]) -> None:
-        pending = {entry.event.id: entry for entry in entries}
-        arrivals = set(pending)
-        # Each step can clear the way for the others: a command for a profile, a profile for its messages.
-        while True:
-            pending = {entry.event.id: entry for entry in self._worth_retrying()} | pending
-            before = len(pending)
-            for ready, store in (
-                (self._ready_control, self._control.merge),
-                (self._ready_profiles, self._control.add_profiles),
-                (self._ready_content, self._store_content),
-            ):
-                if taken := ready(list(pending.values())):
-                    await store(taken, partial(_stop_waiting, taken))
-                    for entry in taken:
-                        del pending[entry.event.id]
-            if len(pending) == before:
-                break
-        if rest := [entry for entry in pending.values() if entry.event.id in arrivals]:
-            await self._log.change(lambda transaction: _keep_waiting(transaction, rest))
-
-    def _worth_retrying(self) -> list[Entry]:
-        db, state = self._log.db, self._community.state
-        found = db.rows("SELECT json, origin FROM waiting WHERE channel IS NULL ORDER BY rowid")
-        for channel_id, author, oldest in db.rows(
-            "SELECT channel, author, min(created_at) FROM waiting WHERE channel IS NOT NULL GROUP BY 1, 2"
-        ):
-            channel = state.channels.get(channel_id)
-            if channel and oldest <= channel.post_deadline(author):
-                sql = "SELECT json, origin FROM waiting WHERE channel = ? AND author = ? AND created_at <= ?"
-                found += db.rows(sql, channel_id, author, channel.post_deadline(author))
-        entries = [checked_entry(decode_stored(json), origin) for json, origin in found]
-        return sorted(entries, key=lambda entry: entry.event.created_at)
-
-    def _ready_control(self, entries: list[Entry]) -> list[Entry]:
-        """Records that connect, each after those it names, and commands that a record orders."""
-        fold = self._control.fold
-        control = [entry for entry in entries if entry.event.kind in kinds.CONTROL]
-        if not control:
-            return []
-        connected = set(fold.graph.records)
-        blocked: dict[str, list[Entry]] = {}
-        queue = [entry for entry in control if entry.event.kind == kinds.ORDER_RECORD]
-        records = []
-        while queue:
-            entry = queue.pop()
-            missing = next((prev for prev in entry.event.values("prev") if prev not in connected), None)
-            if missing:
-                blocked.setdefault(missing, []).append(entry)
-            elif entry.event.id not in connected:
-                connected.add(entry.event.id)
-                records.append(entry)
-                queue += blocked.pop(entry.event.id, [])
-        ordered = {record.command for record in fold.graph.records.values()}
-        ordered.update(entry.event.tag("command") or "" for entry in records)
-        commands = [e for e in control if e.event.kind in kinds.COMMANDS and e.event.id in ordered]
-        return commands + records
-
-    def _ready_profiles(self, entries: list[Entry]) -> list[Entry]:
-        state = self._community.state
-        return [e for e in entries if e.event.kind == kinds.PROFILE and state.shows(e.event, None)]
-
-    def _ready_content(self, entries: list[Entry]) -> list[Entry]:
-        state = self._community.state
-        ready: dict[str, Entry] = {}
-        for entry in entries:
-            kind = entry.event.kind
-            if (
-                kind not in kinds.CONTROL
-                and kind != kinds.PROFILE
-                and (kind not in _AIMED_KINDS or self._fits_target(entry, ready))
-                and state.shows(entry.event, entry.channel)
-            ):
-                ready[entry.event.id] = entry
-        return list(ready.values())
-
-    def _fits_target(self, entry: Entry, ready: dict[str, Entry]) -> bool:
-        event = entry.event
-        targets = event.values("e")
-        if not targets or (event.kind == kinds.REACTION and entry.channel):
-            return True
-        earlier = ready.get(targets[-1])
-        trace = (earlier.event.pubkey, earlier.channel) if earlier else self._log.trace(targets[-1])
-        if trace is None:
-            # A deletion's target may be purged everywhere else, and must stay deleted if it does come.
-            return event.kind == kinds.DELETION
-        author, channel = trace
-        entry.channel = entry.channel or channel
-        if event.kind == kinds.EDIT and entry.channel != channel:
-            return False
-        return event.kind == kinds.REACTION or speaks_for(self._community.state, event.pubkey, author)
-
-    async def _store_content(self, entries: Sequence[Entry], also: Work | None = None) -> None:
-        def work(transaction: Transaction) -> None:
-            transaction.append(entries)
-            if also:
-                also(transaction)
-
-        await self._log.change(work)
-
-
-def _stop_waiting(entries: list[Entry], transaction: Transaction) -> None:
-    if transaction.db.execute("SELECT 1 FROM waiting LIMIT 1").get:
-        ids = encode([entry.event.id for entry in entries]).decode()
-        transaction.db.execute(
-            "DELETE FROM waiting WHERE id IN (SELECT unhex(value) FROM json_each(?))", (ids,)
-        )
-
-
-def _keep_waiting(transaction: Transaction, entries: list[Entry]) -> None:
-    waiting = []
-    for entry in entries:
-        event = entry.event
-        needs_only_rights = event.kind not in kinds.CONTROL and event.kind not in _AIMED_KINDS
-        channel = entry.channel if needs_only_rights else None
-        waiting.append(
-            (bytes.fromhex(event.id), event.pubkey, channel, event.created_at, entry.origin, entry.json)
-        )
-    insert_rows(transaction.db, "INSERT OR IGNORE INTO waiting", waiting)
+def _rival(entry: Entry) -> str:
+    return f"invalid: a rival creation of channel {entry.channel}"

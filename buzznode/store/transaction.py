@@ -17,6 +17,7 @@ from buzznode.store.entry import (
     audience_of,
     chain_link,
     is_top_level,
+    tag_key,
     tag_keys,
 )
 from buzznode.store.names import GLOBAL, Names
@@ -55,6 +56,7 @@ class Transaction:
             known.add(event.id)
             if event.id in deleters and self._is_deleted_by(event, deleters[event.id]):
                 entry.state = PURGED
+                self._purge_edits(event)
             if event.kind in _DELETING or event.kind == kinds.EDIT or address_of(event) is not None:
                 # These depend on what is stored, so what came before them goes in first.
                 self._insert(plain)
@@ -98,7 +100,10 @@ class Transaction:
                 entry.state = PURGED
         elif event.kind == kinds.EDIT:
             target = event.tag("e") or ""
-            if self._is_deleted_by(event, self._deleters([target]).get(target, ())):
+            sql = "SELECT kind FROM events WHERE id = unhex(?) AND state = 2"
+            if self.db.execute(sql, (target,)).get in kinds.MESSAGES or self._is_deleted_by(
+                event, self._deleters([target]).get(target, ())
+            ):
                 entry.state = PURGED
         else:
             for target in event.values("e") + event.values("a"):
@@ -135,9 +140,8 @@ class Transaction:
 
     def _delete(self, target: str, deleter: str, created_at: int) -> None:
         if is_hex32(target):
-            found = rows.where(self.db, self.names, "id = ?", bytes.fromhex(target))
-            # Its edits hold its text too.
-            found += self.matching(Filter(kinds=[kinds.EDIT], tags={"e": [target]}))
+            # The deleter's edits go even if the message itself has not arrived.
+            found = self._edits_of(target) + rows.where(self.db, self.names, "id = ?", bytes.fromhex(target))
         else:
             kind, author, address = parse_coordinate(target) or (0, "", "")
             found = self._at_address(self.names.number(author), kind, address)
@@ -145,6 +149,17 @@ class Transaction:
         for entry in found:
             if self._is_deleted_by(entry.event, [deleter]):
                 self.set_state(entry, PURGED)
+                self._purge_edits(entry.event)
+
+    def _purge_edits(self, message: Event) -> None:
+        """They hold a deleted message's text too, whoever wrote them."""
+        if message.kind in kinds.MESSAGES:
+            for edit in self._edits_of(message.id):
+                self.set_state(edit, PURGED)
+
+    def _edits_of(self, target: str) -> list[Entry]:
+        tagged = "seq IN (SELECT seq FROM tags WHERE key = ?) AND +kind = ?"
+        return rows.where(self.db, self.names, tagged, tag_key("e", target), kinds.EDIT)
 
     def _deleters(self, ids: Sequence[str]) -> dict[str, list[str]]:
         deleters: dict[str, list[str]] = {}

@@ -7,8 +7,7 @@ what it is concurrent with.
 
 from collections.abc import Collection, Iterator
 
-from buzznode.community.control import channel_of_command
-from buzznode.community.fold import Fold
+from buzznode.community.fold import Fold, channel_of_command
 from buzznode.community.graph import Record, reach
 from buzznode.community.registers import COMMUNITY, Key, Write
 from buzznode.nostr import kinds
