@@ -82,10 +82,11 @@ async def _read_body(request: Request) -> bytes:
     body = bytearray()
     try:
         with trio.fail_after(BODY_SECONDS):
-            async for chunk in request.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise HTTPException(413, f"the body exceeds {MAX_BODY_BYTES} bytes")
+            async with aclosing(request.stream()) as chunks:
+                async for chunk in chunks:
+                    body += chunk
+                    if len(body) > MAX_BODY_BYTES:
+                        raise HTTPException(413, f"the body exceeds {MAX_BODY_BYTES} bytes")
     except (ClientDisconnect, trio.TooSlowError):
         raise HTTPException(408, "the body stopped before its end") from None
     return bytes(body)

@@ -10,15 +10,12 @@ from buzznode.relay.limits import MAX_SUBSCRIPTION_ID_BYTES
 
 _split = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _string = msgspec.json.Decoder(str).decode
-_EVENT_ID = re.compile(rb'"id"\s*:\s*"([0-9a-f]{64})"')
+_EVENT_ID = re.compile(rb'\s*\[\s*"(?:EVENT|AUTH)".*?"id"\s*:\s*"([0-9a-f]{64})"', re.DOTALL)
 _MALFORMED = (ValueError, msgspec.DecodeError, RecursionError)
 
 
 class BadFrame(Refused):
-    """Answered by a NOTICE, since it names no event or subscription."""
-
-    def __init__(self, problem: object) -> None:
-        super().__init__(f"invalid message: {problem}")
+    """A frame that does not parse."""
 
 
 def split_frame(message: bytes) -> tuple[str, list[msgspec.Raw]]:
@@ -31,7 +28,7 @@ def split_frame(message: bytes) -> tuple[str, list[msgspec.Raw]]:
     except RecursionError:
         raise BadFrame("it is nested too deeply") from None
     except _MALFORMED as error:
-        raise BadFrame(error) from None
+        raise BadFrame(str(error)) from None
 
 
 def decode(data: bytes | msgspec.Raw) -> Any:
@@ -51,7 +48,7 @@ def subscription_name(items: list[msgspec.Raw]) -> str:
     return name
 
 
-def claimed_id(event: msgspec.Raw) -> str | None:
+def claimed_id(message: bytes) -> str | None:
     """The id of an event that does not parse, so that its sender is not left waiting for an OK."""
-    found = _EVENT_ID.search(bytes(event))
+    found = _EVENT_ID.match(message)
     return found[1].decode() if found else None

@@ -58,11 +58,11 @@ class Relay:
         return None
 
     async def serve_socket(
-        self, stream: trio.abc.Stream, community: Community, url: str, public: bool
+        self, stream: trio.abc.Stream, request: bytes, community: Community, url: str, public: bool
     ) -> None:
-        """Talk to the client whose upgrade request for `url` is next on the stream, until it ends."""
+        """Talk to the client whose upgrade request for `url` was read from the stream, until it ends."""
         with suppress(websocket.SocketClosed):
-            async with websocket.accept(stream) as socket:
+            async with websocket.accept(stream, request) as socket:
                 await Session(
                     socket, self.hub(community), url, self.verbs, self._rates if public else None
                 ).run()

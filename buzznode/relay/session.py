@@ -96,7 +96,7 @@ class Session:
                             await self._take(await self._socket.receive())
                 self._socket.farewell = (NORMAL, _NOT_AUTHENTICATED)
             except MessageTooLarge as error:
-                self._reply("NOTICE", str(BadFrame(error)))
+                self._reply("NOTICE", f"invalid message: {error}")
                 self._socket.farewell = (TOO_BIG, str(error))
             except SocketClosed:
                 pass
@@ -143,6 +143,11 @@ class Session:
                 await self._verbs[verb](self, frames.decode(message))
             else:
                 raise BadFrame(f"unknown type {verb[:32]!r}")
+        except BadFrame as problem:
+            if event_id := frames.claimed_id(message):
+                self._reply("OK", event_id, False, f"invalid: {problem}")
+            else:
+                self._reply("NOTICE", f"invalid message: {problem}")
         except BuzzError as error:
             self._reply("NOTICE", str(error))
 
@@ -152,9 +157,7 @@ class Session:
         try:
             event = parse_event(items[0])
         except Refused as refusal:
-            if event_id := frames.claimed_id(items[0]):
-                return self._reply("OK", event_id, False, str(refusal))
-            raise BadFrame(refusal) from None
+            raise BadFrame(str(refusal).removeprefix("invalid: ")) from None
         try:
             await (self._publish(event) if verb == "EVENT" else self._authenticate(event))
         except Refused as refusal:

@@ -1,32 +1,36 @@
 """WebSockets, for both ends. The only module that knows trio-websocket.
 
-The library spends a lock, a write and several task switches on each message. So it is given a stream that
-only buffers, to which whole batches of frames are added, and it hands messages over without waiting. That
-takes a few of its private names, which is why its version is pinned.
+The library spends a lock, a write and several task switches on each message, which is more than a query
+costs. So it does the handshakes, pings, fragments and protocol errors, and whole text frames go around it,
+in batches. That takes a few of its private names, which is why its version is pinned.
 """
 
 import ssl
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from math import inf
 from time import perf_counter
 from urllib.parse import urlsplit
 
 import trio
 from trio_websocket import ConnectionClosed, ConnectionRejected, WebSocketConnection
 from wsproto import ConnectionType, WSConnection
-from wsproto.events import BytesMessage, TextMessage
+from wsproto.connection import ConnectionState
+from wsproto.events import BytesMessage, CloseConnection, TextMessage
 from wsproto.utilities import ProtocolError
 
 from buzznode.errors import BuzzError
-from buzznode.relay.limits import MAX_MESSAGE_BYTES, MAX_UNSENT_BYTES
+from buzznode.relay.framing import client_text, frame_each, header, payload_span
+from buzznode.relay.limits import MAX_MESSAGE_BYTES
+from buzznode.relay.outbox import Outbox
+from buzznode.relay.tcp import LeanStream
 from buzznode.tasks import background
 
 PING_SECONDS = 30
 PONG_SECONDS = 90
 HANDSHAKE_SECONDS = 20
-CLOSE_SECONDS = 2
+CLOSE_SECONDS = 1
 NORMAL, GOING_AWAY, POLICY, TOO_BIG, RESTARTING = 1000, 1001, 1008, 1009, 1012
 _RECEIVE_BYTES = 2**16
 _UNREAD_BYTES = 2**20  # past this the socket is left unread, and so are its pings
@@ -42,79 +46,47 @@ class MessageTooLarge(SocketClosed):
     pass
 
 
-class _Outbox(trio.abc.Stream):
-    """A stream whose writes never wait. `pump` sends all that has gathered in one write."""
+class _Wire(trio.abc.Stream):
+    """The stream that the library sees. Its writes never wait."""
 
-    def __init__(self, stream: trio.abc.Stream) -> None:
-        self._stream = stream
-        self._chunks: list[bytes] = []
-        self._filled = trio.lowlevel.ParkingLot()
-        self._sent = trio.lowlevel.ParkingLot()
-        self.unsent = 0
-        self.broken = False
-        self._pumping = trio.CancelScope()
-
-    def add(self, data: bytes) -> None:
-        if self.unsent > MAX_UNSENT_BYTES:
-            self.abort()
-        if not self.broken:
-            self._chunks.append(data)
-            self.unsent += len(data)
-            self._filled.unpark_all()
-
-    def abort(self) -> None:
-        self.broken = True
-        self._chunks.clear()
-        self._pumping.cancel()
-
-    async def below(self, size: int) -> None:
-        while self.unsent > size and not self.broken:
-            await self._sent.park()
-
-    async def pump(self) -> None:
-        try:
-            with self._pumping, suppress(trio.BrokenResourceError, trio.ClosedResourceError):
-                while True:
-                    while not self._chunks:
-                        await self._filled.park()
-                    data = b"".join(self._chunks)
-                    self._chunks.clear()
-                    await self._stream.send_all(data)
-                    self.unsent -= len(data)
-                    self._sent.unpark_all()
-        finally:
-            self.abort()
-            self._sent.unpark_all()
-            await trio.aclose_forcefully(self._stream)
+    def __init__(self, outbox: Outbox, receive: Callable[[], Awaitable[bytes | bytearray]]) -> None:
+        self._outbox = outbox
+        self._receive = receive
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        self.add(bytes(data))
+        self._outbox.add(bytes(data))
 
     async def wait_send_all_might_not_block(self) -> None:
         await trio.lowlevel.checkpoint()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        return await self._stream.receive_some(max_bytes)
+        return await self._receive()
 
     async def aclose(self) -> None:
-        with trio.move_on_after(CLOSE_SECONDS):
-            await self.below(0)
-        self.abort()
+        try:
+            with trio.move_on_after(CLOSE_SECONDS):
+                await self._outbox.below(0)
+        finally:
+            self._outbox.abort()
 
 
 class _Connection(WebSocketConnection):
     """Puts messages in `inbox`, where a whole read's worth is handled without a task switch."""
 
-    def __init__(self, outbox: _Outbox, max_bytes: int, host: str | None = None, path: str = "") -> None:
+    def __init__(
+        self, stream: trio.abc.Stream, max_bytes: int, host: str | None = None, path: str = ""
+    ) -> None:
+        self.transport = LeanStream(stream) if isinstance(stream, trio.SocketStream) else stream
+        self.outbox = Outbox(self.transport)
         protocol = WSConnection(ConnectionType.CLIENT if host else ConnectionType.SERVER)
-        super().__init__(outbox, protocol, host=host, path=path, receive_buffer_size=_RECEIVE_BYTES)
+        super().__init__(_Wire(self.outbox, self._receive), protocol, host=host, path=path)
         self.inbox: deque[bytes] = deque()
         self.unread = 0
         self.arrived = trio.lowlevel.ParkingLot()
         self.emptied = trio.lowlevel.ParkingLot()
         self.ended: SocketClosed | None = None
         self._max_bytes = max_bytes
-        self._partial = bytearray()
+        self._fragments: bytearray | None = None
 
     async def read(self) -> None:
         try:
@@ -131,41 +103,86 @@ class _Connection(WebSocketConnection):
         self.arrived.unpark_all()
         self.emptied.unpark_all()
 
-    async def _handle_message_event(self, event: BytesMessage | TextMessage) -> None:
-        if self.ended:
-            return
-        data = event.data.encode() if isinstance(event.data, str) else bytes(event.data)
-        if len(self._partial) + len(data) > self._max_bytes:
-            self.end(MessageTooLarge(f"a message exceeds {self._max_bytes} bytes"))
-        elif not event.message_finished:
-            self._partial += data
-        else:
-            if self._partial:
-                data, self._partial = bytes(self._partial) + data, bytearray()
-            self.inbox.append(data)
-            self.unread += len(data) + 64  # empty messages take room too
-            self.arrived.unpark_all()
-            if self.unread > _UNREAD_BYTES:
-                await self.emptied.park()
-
     def masked(self, message: bytes) -> bytes:
         return self._wsproto.send(TextMessage(message.decode()))
 
+    async def _receive(self) -> bytes | bytearray:
+        if self.inbox:
+            self.arrived.unpark_all()
+            if self.unread > _UNREAD_BYTES and not self.ended:
+                await self.emptied.park()
+        return await self.transport.receive_some(_RECEIVE_BYTES)
 
-@lru_cache(maxsize=2**14)
-def _header(size: int) -> bytes:
-    """Of a whole, unmasked text frame."""
-    if size < 126:
-        return bytes((0x81, size))
-    return b"\x81\x7e" + size.to_bytes(2) if size < 2**16 else b"\x81\x7f" + size.to_bytes(8)
+    def _deliver(self, message: bytes) -> None:
+        if not self.ended:
+            self.inbox.append(message)
+            self.unread += len(message) + 64  # empty messages take room too
+
+    def _refuse_size(self) -> None:
+        self.end(MessageTooLarge(f"a message exceeds {self._max_bytes} bytes"))
+
+    async def _handle_message_event(self, event: BytesMessage | TextMessage) -> None:
+        self._fragments = self._fragments or bytearray()
+        self._fragments += event.data.encode() if isinstance(event.data, str) else event.data
+        if len(self._fragments) > self._max_bytes:
+            self._fragments.clear()
+            self._refuse_size()
+        elif event.message_finished:
+            self._deliver(bytes(self._fragments))
+            self._fragments = None
+
+    async def _handle_close_connection_event(self, event: CloseConnection) -> None:
+        if self._wsproto.state == ConnectionState.OPEN:  # a protocol error, of which the library says nothing
+            await self._send(event)
+        await super()._handle_close_connection_event(event)
+
+
+class _ServerConnection(_Connection):
+    """Takes whole text frames out of what arrives, and gives the library the others, one at a time."""
+
+    def __init__(self, stream: trio.abc.Stream, request: bytes) -> None:
+        super().__init__(stream, MAX_MESSAGE_BYTES)
+        self._request = request
+        self._data, self._at = b"", 0
+        self._passing = 0  # how much more of an oversized frame there is to come
+
+    async def _receive(self) -> bytes:
+        if self._request:
+            request, self._request = self._request, b""
+            return request
+        while not (frame := self._next_other_frame()):
+            received = await super()._receive()
+            if not received:
+                break
+            skipped = min(self._passing, len(received))
+            self._passing -= skipped
+            self._data, self._at = self._data[self._at :] + received[skipped:], 0
+        return frame
+
+    def _next_other_frame(self) -> bytes:
+        data = self._data
+        while (at := self._at) < len(data):
+            start, end = payload_span(data, at)
+            if start <= len(data) and end - start > self._max_bytes:
+                # Read on to its end, or closing would reset the connection and lose the refusal.
+                self._refuse_size()
+                self._at, self._passing = end, max(end - len(data), 0)
+            elif end > len(data):
+                break
+            else:
+                self._at = end
+                if self._fragments is not None or (text := client_text(data, at, start, end)) is None:
+                    return data[at:end]
+                self._deliver(text)
+        return b""
 
 
 class WebSocket:
     """Messages are UTF-8 text, as bytes. One task may receive, and any may send."""
 
-    def __init__(self, connection: _Connection, outbox: _Outbox) -> None:
+    def __init__(self, connection: _Connection) -> None:
         self._connection = connection
-        self._outbox = outbox
+        self._outbox = connection.outbox
         self._turn_ends = 0.0
         self.farewell: tuple[int, str | None] = (NORMAL, None)  # the code and reason to close with
 
@@ -174,17 +191,13 @@ class WebSocket:
         if not self._connection.closed:
             is_client = self._connection.is_client
             self._outbox.add(
-                self._connection.masked(message) if is_client else _header(len(message)) + message
+                self._connection.masked(message) if is_client else header(len(message)) + message
             )
 
-    def send_each(self, before: bytes, bodies: Iterable[bytes], after: bytes) -> None:
+    def send_each(self, before: bytes, bodies: Sequence[bytes], after: bytes) -> None:
         """A server's message for each body, with the same bytes around each."""
-        extra = len(before) + len(after)
-        parts: list[bytes] = []
-        for body in bodies:
-            parts += (_header(len(body) + extra), before, body, after)
-        if parts and not self._connection.closed:
-            self._outbox.add(b"".join(parts))
+        if bodies and not self._connection.closed:
+            self._outbox.add(frame_each(before, bodies, after))
 
     async def drained(self) -> None:
         """Wait until little is unsent, or nothing can be. Not a checkpoint otherwise."""
@@ -222,23 +235,18 @@ class WebSocket:
 
 
 @asynccontextmanager
-async def _opened(connection: _Connection, outbox: _Outbox) -> AsyncIterator[WebSocket]:
-    socket = WebSocket(connection, outbox)
-    # Shielded, so that a socket whose task is cancelled can still say goodbye.
-    pump, reader = trio.CancelScope(shield=True), trio.CancelScope(shield=True)
+async def _opened(connection: _Connection) -> AsyncIterator[WebSocket]:
+    socket = WebSocket(connection)
+    reading = trio.CancelScope(shield=True)  # the peer's answer to a goodbye must still be read
     handshake = trio.move_on_after(HANDSHAKE_SECONDS)
 
-    async def write() -> None:
-        with pump:
-            await outbox.pump()
-
     async def read() -> None:
-        with reader:
+        with reading:
             await connection.read()
         handshake.cancel()
 
     async with background() as nursery:
-        nursery.start_soon(write)
+        nursery.start_soon(connection.outbox.pump)
         nursery.start_soon(read)
         try:
             with handshake:
@@ -249,25 +257,21 @@ async def _opened(connection: _Connection, outbox: _Outbox) -> AsyncIterator[Web
                 raise connection.ended or SocketClosed("the WebSocket handshake took too long")
             nursery.start_soon(socket._keep_alive)
             yield socket
-        except trio.Cancelled:
-            socket.farewell = (RESTARTING if connection.is_server else GOING_AWAY, None)
-            raise
         finally:
+            if trio.current_effective_deadline() == -inf:
+                socket.farewell = (RESTARTING if connection.is_server else GOING_AWAY, None)
             connection.end(SocketClosed("the connection closed"))
             with trio.move_on_after(CLOSE_SECONDS, shield=True):
                 if connection._open_handshake.is_set():
                     await connection.aclose(*socket.farewell)
-                await outbox.aclose()
-            pump.cancel()
-            reader.cancel()
+                await connection.outbox.below(0)
+            connection.outbox.abort()
+            reading.cancel()
 
 
-@asynccontextmanager
-async def accept(stream: trio.abc.Stream) -> AsyncIterator[WebSocket]:
-    """Answer the upgrade request that is next on this stream, and close the stream at the end."""
-    outbox = _Outbox(stream)
-    async with _opened(_Connection(outbox, MAX_MESSAGE_BYTES), outbox) as socket:
-        yield socket
+def accept(stream: trio.abc.Stream, request: bytes) -> AbstractAsyncContextManager[WebSocket]:
+    """Answer an upgrade request that was read from this stream. The stream is closed at the end."""
+    return _opened(_ServerConnection(stream, request))
 
 
 @asynccontextmanager
@@ -287,11 +291,14 @@ async def connect(
                 stream = await trio.open_ssl_over_tcp_stream(
                     parts.hostname, parts.port or 443, https_compatible=True, ssl_context=tls
                 )
-                await stream.do_handshake()
+                try:
+                    await stream.do_handshake()
+                except BaseException:
+                    await trio.aclose_forcefully(stream)
+                    raise
     except (ValueError, OSError, trio.TooSlowError, trio.BrokenResourceError) as error:
         cause = error.__cause__ if isinstance(error.__cause__, OSError) else error
         raise SocketClosed(f"cannot connect to {url}: {str(cause) or 'no answer'}") from error
-    outbox = _Outbox(stream)
     path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-    async with _opened(_Connection(outbox, max_message_bytes, parts.netloc, path), outbox) as socket:
+    async with _opened(_Connection(stream, max_message_bytes, parts.netloc, path)) as socket:
         yield socket

@@ -53,7 +53,7 @@ async def serve(
         try:
             if not public or connections <= MAX_PUBLIC_CONNECTIONS:
                 with suppress(trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
-                    await _route(_Rewindable(stream), guarded, relay, public)
+                    await _route(stream, guarded, relay, public)
         except Exception:
             logger.exception("a connection failed")
         finally:
@@ -62,50 +62,16 @@ async def serve(
     await trio.serve_listeners(connection, list(listeners))
 
 
-class _Rewindable(trio.abc.Stream):
-    """Gives out again what was read to find the request's head."""
-
-    def __init__(self, stream: trio.abc.Stream) -> None:
-        self._stream = stream
-        self._seen = b""
-
-    async def peek_request(self) -> h11.Request | None:
-        """`None` if the client left without one. Raises `h11.RemoteProtocolError`."""
-        parser = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
-        with trio.fail_after(HEAD_SECONDS):
-            while (event := parser.next_event()) is h11.NEED_DATA:
-                data = bytes(await self._stream.receive_some(MAX_HEAD_BYTES))
-                self._seen += data
-                parser.receive_data(data)
-        return event if isinstance(event, h11.Request) else None
-
-    async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        if not self._seen:
-            return await self._stream.receive_some(max_bytes)
-        size = max_bytes or len(self._seen)
-        data, self._seen = self._seen[:size], self._seen[size:]
-        return data
-
-    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        await self._stream.send_all(data)
-
-    async def wait_send_all_might_not_block(self) -> None:
-        await self._stream.wait_send_all_might_not_block()
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
-
-
-async def _route(stream: _Rewindable, app: ASGIApp, relay: Relay, public: bool) -> None:
+async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bool) -> None:
     try:
-        request = await stream.peek_request()
+        request, seen = await _read_head(stream)
     except h11.RemoteProtocolError as error:
         return await _refuse(stream, error.error_status_hint, "this is not a valid HTTP request")
+    if request and Headers(raw=list(request.headers)).get("upgrade", "").lower() != "websocket":
+        request = await serve_http(stream, seen, app)
     if request is None:
         return None
     headers = Headers(raw=list(request.headers))
-    if headers.get("upgrade", "").lower() != "websocket":
-        return await serve_http(stream, app)
     host, target = headers.get("host", ""), request.target.decode("latin-1")
     if not (public or _LOOPBACK_HOST.fullmatch(host)):
         return await _refuse(stream, 403, _FOREIGN_HOST)
@@ -114,9 +80,21 @@ async def _route(stream: _Rewindable, app: ASGIApp, relay: Relay, public: bool) 
     community = relay.community_at(target.partition("?")[0])
     if community is None:
         return await _refuse(stream, 404, "no such community")
-    return await relay.serve_socket(
-        stream, community, f"{'wss' if public else 'ws'}://{host}{target}", public
-    )
+    if request.http_version != b"1.1":
+        return await _refuse(stream, 400, "a WebSocket needs HTTP/1.1")
+    head, url = h11.Connection(h11.CLIENT).send(request), f"{'wss' if public else 'ws'}://{host}{target}"
+    return await relay.serve_socket(stream, head, community, url, public)
+
+
+async def _read_head(stream: trio.abc.Stream) -> tuple[h11.Request | None, bytes]:
+    """The first request, unless the client left without one, and all that was read to find it."""
+    parser, seen = h11.Connection(h11.SERVER, MAX_HEAD_BYTES), b""
+    with trio.fail_after(HEAD_SECONDS):
+        while (event := parser.next_event()) is h11.NEED_DATA:
+            data = bytes(await stream.receive_some(MAX_HEAD_BYTES))
+            seen += data
+            parser.receive_data(data)
+    return event if isinstance(event, h11.Request) else None, seen
 
 
 def _is_foreign_page(origin: str) -> bool:
@@ -127,9 +105,7 @@ def _is_foreign_page(origin: str) -> bool:
 
 def _guarded(app: ASGIApp, public: bool) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":  # an upgrade that was not its connection's first request
-            await send({"type": "websocket.close"})
-        elif public or _LOOPBACK_HOST.fullmatch(Headers(scope=scope).get("host", "")):
+        if public or _LOOPBACK_HOST.fullmatch(Headers(scope=scope).get("host", "")):
             scheme = "https" if public else "http"
             await app({**scope, "scheme": scheme, "state": {"public": public}}, receive, send)
         else:

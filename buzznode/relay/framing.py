@@ -1,0 +1,52 @@
+"""The one WebSocket frame (RFC 6455) that a relay sees all day: a whole text message."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+_WHOLE_TEXT = 0x81
+_MASKED = 0x80
+
+
+@lru_cache(maxsize=2**14)
+def header(size: int) -> bytes:
+    """What a server sends before a message of this size."""
+    if size < 126:
+        return bytes((_WHOLE_TEXT, size))
+    marker, width = (126, 2) if size < 2**16 else (127, 8)
+    return bytes((_WHOLE_TEXT, marker)) + size.to_bytes(width)
+
+
+def frame_each(before: bytes, bodies: Sequence[bytes], after: bytes) -> bytes:
+    """A server's frame for each body, with the same bytes around each."""
+    extra = len(before) + len(after)
+    parts = [b"", before, b"", after] * len(bodies)
+    parts[0::4] = [header(len(body) + extra) for body in bodies]
+    parts[2::4] = bodies
+    return b"".join(parts)
+
+
+def payload_span(data: bytes, at: int) -> tuple[int, int]:
+    """The start and end of the payload of the frame at `at`. An unfinished frame ends past the data."""
+    if len(data) < at + 2:
+        return at + 2, at + 2
+    size, start = data[at + 1] & ~_MASKED, at + 2
+    if size >= 126:
+        start += 2 if size == 126 else 8
+        size = int.from_bytes(data[at + 2 : start])
+    if data[at + 1] & _MASKED:
+        start += 4
+    return start, start + size
+
+
+def client_text(data: bytes, at: int, start: int, end: int) -> bytes | None:
+    """The message in a client's frame, or `None` if the frame is anything but whole, valid text."""
+    if data[at] != _WHOLE_TEXT or not data[at + 1] & _MASKED:
+        return None
+    size = end - start
+    mask = (data[start - 4 : start] * (size // 4 + 1))[:size]
+    text = (int.from_bytes(data[start:end]) ^ int.from_bytes(mask)).to_bytes(size)
+    try:
+        text.decode()
+    except UnicodeDecodeError:
+        return None
+    return text
