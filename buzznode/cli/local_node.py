@@ -99,7 +99,7 @@ def call_locally(
     home: Home, operation: str, arguments: dict[str, Any], on_item: Callable[[Any], None], *, serve: bool
 ) -> Any:
     async def emit(item: Any) -> None:
-        on_item(_as_json_data(item))
+        on_item(as_json_data(item))
 
     async def main() -> tuple[Any]:
         async with AsyncExitStack() as stack:
@@ -114,9 +114,9 @@ def call_locally(
     finished = run_until_signalled(home, main)
     if finished is None:
         raise click.Abort
-    return _as_json_data(finished[0])
+    return as_json_data(finished[0])
 
 
-def _as_json_data(value: Any) -> Any:
+def as_json_data(value: Any) -> Any:
     """As it would have arrived from a running node."""
     return msgspec.json.decode(msgspec.json.encode(value))

@@ -49,6 +49,10 @@ class LocalNode:
         self.runner, self.owner = services.runner, services.owner
         self.community = services.communities.find()
 
+    @property
+    def general(self):
+        return next(c.id for c in self.community.state.channels.values() if c.name == "general")
+
     async def call(self, operation, /, *, community=None, items=None, **arguments):
         """An operation's result as JSON data. What it emits is appended to `items`."""
 

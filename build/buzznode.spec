@@ -1,0 +1,23 @@
+# The single-file binary. Build it with scripts/build.
+from pathlib import Path
+
+from PyInstaller.utils.hooks import collect_data_files, collect_submodules, copy_metadata
+
+root = Path(SPECPATH).parent
+
+# Commands, operations, pages and plugins are imported by name, and attrs and trio import parts of
+# themselves lazily, so none of these can be found by reading import statements.
+by_name = [*collect_submodules("buzznode"), *collect_submodules("attr"), *collect_submodules("attrs")]
+
+analysis = Analysis(
+    [str(root / "buzznode" / "__main__.py")],
+    pathex=[str(root)],
+    datas=[
+        *collect_data_files("buzznode"),
+        (str(root / "schema.sql"), "buzznode/store"),
+        *copy_metadata("genai-prices"),
+    ],
+    hiddenimports=[*by_name, "coincurve._cffi_backend"],
+    excludes=(Path(SPECPATH) / "excludes.txt").read_text().split(),
+)
+EXE(PYZ(analysis.pure), analysis.scripts, analysis.binaries, analysis.datas, name="buzznode", upx=False)

@@ -1,0 +1,1 @@
+"""The demo: two scripted agents on a throwaway node."""

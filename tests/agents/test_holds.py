@@ -1,0 +1,101 @@
+"""Whom an agent answers, and what waits for its owner."""
+
+import time
+
+import pytest
+
+from buzznode.agents.holds import HELD_EMOJI
+from buzznode.community.replication import replicate
+from buzznode.nostr import kinds
+from buzznode.store.entry import Origin
+from tests.support.community import enrol, publish, visible
+from tests.support.node import on_request, reply
+
+
+def mention(node, author, agent, text="hello", age=0):
+    return author.sign(9, [["h", node.general], ["p", agent.pubkey]], text, int(time.time()) - age)
+
+
+async def test_a_strangers_mention_is_held_where_they_can_see_it_and_released_alone(node):
+    agent, teammate = (
+        await node.add_agent("Echo", on_request("", reply("heard"))),
+        await enrol(node.community),
+    )
+    first, second = mention(node, teammate, agent, "one"), mention(node, teammate, agent, "two")
+    for event in (first, second):
+        await node.community.publish(event)
+    await node.runner.catch_up(node.community)
+
+    async def marked():
+        reactions = await visible(node.community, teammate, kinds=[kinds.REACTION])
+        return {reaction.tag("e") for reaction in reactions if reaction.content == HELD_EMOJI}
+
+    assert await marked() == {first.id, second.id}
+    await node.call("wake.act", action="release", wakes=[node.wakes(first.id)[0].id])
+    await node.wake_in(first.id, "answered")
+
+    assert await marked() == {second.id}
+    assert [(w["event"], w["hold"]) for w in await node.call("wake.list")] == [(second.id, "sender")]
+
+
+@pytest.mark.parametrize(
+    ("mode", "listed", "unlisted", "owner"),
+    [
+        ("owner-only", "held", "held", "answered"),
+        ("allowlist", "answered", "held", "answered"),
+        ("anyone", "answered", "answered", "answered"),
+        ("nobody", "held", "held", "held"),
+    ],
+)
+async def test_respond_to(node, mode, listed, unlisted, owner):
+    friend, other = await enrol(node.community), await enrol(node.community)
+    agent = await node.add_agent("Echo", on_request("", reply()), respond_to=mode, allowlist=[friend.pubkey])
+
+    for author, expected in ((friend, listed), (other, unlisted), (node.owner, owner)):
+        await node.community.publish(event := mention(node, author, agent))
+        assert (await node.wake_in(event.id, "held", "answered")).state == expected
+
+
+async def test_in_a_dm_an_agent_answers_only_its_owner_whatever_its_mode(node):
+    agent, teammate = await node.add_agent("Echo", respond_to="anyone"), await enrol(node.community)
+    opened = await node.community.publish(teammate.sign(kinds.DM_OPEN, [["p", agent.pubkey]]))
+    event = await publish(node.community, teammate, 9, [["h", opened.split('"')[3]]], "psst")
+
+    assert "in a DM" in (await node.wake_in(event.id, "held")).reason
+
+
+@pytest.mark.parametrize(
+    ("origin", "age", "hold"),
+    [(Origin.IMPORTED, 0, "import"), (Origin.SYNCED, 3700, "late"), (Origin.SYNCED, 3000, None)],
+)
+async def test_a_mention_that_is_imported_or_late_is_held_and_never_wakes_twice(node, origin, age, hold):
+    agent = await node.add_agent("Echo", on_request("", reply()))
+    event = mention(node, node.owner, agent, age=age)
+
+    for _ in range(2):
+        await replicate(node.community, [event], origin)
+        assert (await node.wake_in(event.id, "held", "answered")).hold == hold
+    assert len(node.wakes(event.id)) == 1
+    assert len(node.prompts("Echo")) == (hold is None)
+
+
+async def test_a_mention_that_arrives_with_its_answer_does_not_run(node):
+    agent = await node.add_agent("Echo", on_request("", reply()))
+    event = mention(node, node.owner, agent)
+    answer = node.runner.agents.member(agent, node.community).sign(
+        9, [["h", node.general], ["w", event.id]], "done"
+    )
+
+    await replicate(node.community, [event, answer], Origin.SYNCED)
+
+    await node.wake_in(event.id, "answered")
+    assert node.prompts("Echo") == []
+
+
+async def test_a_removed_member_cannot_wake_an_agent_by_backdating(node):
+    agent, former = await node.add_agent("Echo", respond_to="anyone"), await enrol(node.community)
+    await node.call("member.remove", member=former.pubkey)
+
+    await replicate(node.community, [event := mention(node, former, agent, age=60)], Origin.SYNCED)
+
+    assert "can no longer post" in (await node.wake_in(event.id, "refused")).reason
