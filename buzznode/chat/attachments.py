@@ -1,12 +1,24 @@
 """Files that members attach to messages."""
 
+import re
+from typing import NamedTuple
+
 import trio
 
+from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.community.media_rules import MAX_FILENAME_BYTES, NOT_IN_A_FILENAME
-from buzznode.nostr.event import Tag
+from buzznode.nostr.event import Event, Tag
 from buzznode.store.media import Media
 from buzznode.store.media_types import check_size, is_image, type_of
+
+_BLOB_URL = re.compile(r"/media/([0-9a-f]{64})(?![0-9a-f])")
+
+
+class Attachment(NamedTuple):
+    name: str
+    sha256: str
+    media: Media | None  # `None` until its bytes reach this node
 
 
 async def store_media(community: Community, holder: str, data: bytes) -> Media:
@@ -40,3 +52,27 @@ def imeta_tag(media: Media, filename: str | None) -> Tag:
 def readable_media(community: Community, reader: str, sha256: str) -> Media | None:
     """`None` alike for a blob that is not stored and one that is not this reader's to see."""
     return community.readable_media(reader, sha256)
+
+
+async def attach(member: Member, data: bytes, filename: str | None) -> Tag:
+    """Store a file, and return the tag that attaches it to a message."""
+    return imeta_tag(await store_media(member.community, member.pubkey, data), filename)
+
+
+def blob_in(url: str) -> str | None:
+    """The hash in a media URL, whatever its host."""
+    found = _BLOB_URL.search(url)
+    return found[1] if found else None
+
+
+def attachments_of(reader: Member, message: Event) -> list[Attachment]:
+    """A type and a size come from the stored blob, never from what the author claimed."""
+    found = []
+    for tag in message.tags:
+        if tag[0] == "imeta":
+            fields = dict(item.partition(" ")[::2] for item in tag[1:])
+            if blob := blob_in(fields.get("url", "")):
+                name = NOT_IN_A_FILENAME.sub("_", fields.get("filename", ""))[-MAX_FILENAME_BYTES:]
+                media = reader.community.readable_media(reader.pubkey, blob)
+                found.append(Attachment(name or blob[:12], blob, media))
+    return found

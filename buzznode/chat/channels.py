@@ -7,6 +7,7 @@ import msgspec
 
 from buzznode.chat.member import Member
 from buzznode.community.channel_ids import mint_channel_id
+from buzznode.community.dms import hidden_dms
 from buzznode.community.roles import BOT
 from buzznode.community.state import SOLO_LABEL, Channel
 from buzznode.errors import BuzzError
@@ -14,16 +15,12 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import Tag
 
 Setting = str | int | bool | None
+MAX_SOLO_MEMBERS = 32
 
 
-async def create(member: Member, name: str, *, solo: bool = False, **settings: Setting) -> Channel:
+async def create(member: Member, name: str, **settings: Setting) -> Channel:
     """`settings` are tags of a kind 9007, such as `visibility`, `channel_type`, `about` and `ttl`."""
-    channel = mint_channel_id(member.community.id, member.pubkey)
-    tags = _setting_tags(
-        settings | {"name": name} | ({"visibility": "private", "t": SOLO_LABEL} if solo else {})
-    )
-    await member.publish(kinds.CHANNEL_CREATE, [["h", channel], *tags])
-    return member.channel(channel)
+    return await _create(member, settings | {"name": name})
 
 
 async def update(member: Member, channel: Channel, **settings: Setting) -> None:
@@ -34,8 +31,7 @@ async def update(member: Member, channel: Channel, **settings: Setting) -> None:
 
 
 async def add_member(member: Member, channel: Channel, pubkey: str, role: str | None = None) -> None:
-    if not member.community.state.admits(pubkey):
-        raise BuzzError(f"{member.directory.label(pubkey)} is not in this community; add them to it first")
+    _check_admitted(member, pubkey)
     if role is None and pubkey not in channel.members and pubkey in member.community.state.owners:
         role = BOT
     await member.publish(
@@ -63,9 +59,37 @@ async def delete(member: Member, channel: Channel) -> None:
 
 async def open_dm(member: Member, others: Collection[str]) -> Channel:
     """The DM of exactly these participants, created if need be."""
-    request = member.sign(kinds.DM_OPEN, [*(["p", other] for other in others), ["d", os.urandom(8).hex()]])
-    response = await member.community.publish(request)
-    return member.channel(msgspec.json.decode(response.removeprefix("response:"))["channel_id"])
+    for pubkey in others:
+        _check_admitted(member, pubkey)
+    return await _requested_dm(member, kinds.DM_OPEN, [*(["p", other] for other in others), _nonce()])
+
+
+async def add_to_dm(member: Member, dm: Channel, newcomers: Collection[str], *, history: bool) -> Channel:
+    """Agents join in place, as do people if `history` is to be shared. Otherwise another DM opens."""
+    tags = [["h", dm.id], *(["p", key] for key in newcomers), *([["history", "include"]] if history else [])]
+    return await _requested_dm(member, kinds.DM_ADD, tags)
+
+
+async def hide_dm(member: Member, dm: Channel) -> None:
+    """Until it is opened again."""
+    await member.publish(kinds.DM_HIDE, [["h", dm.id], _nonce()])
+
+
+def hidden(member: Member) -> set[str]:
+    """The ids of the DMs that this member has hidden."""
+    return hidden_dms(member.community.log, member.community.relay.pubkey, member.pubkey)
+
+
+async def create_solo(member: Member, name: str, others: Collection[str], **settings: Setting) -> Channel:
+    """A private chat in which agents answer at the top level."""
+    if len(others) > MAX_SOLO_MEMBERS:
+        raise BuzzError(f"a Solo chat starts with at most {MAX_SOLO_MEMBERS} members")
+    for pubkey in others:
+        _check_admitted(member, pubkey)
+    channel = await _create(member, settings | {"name": name, "visibility": "private", "t": SOLO_LABEL})
+    for pubkey in others:
+        await add_member(member, channel, pubkey)
+    return member.channel(channel.id)
 
 
 def title(member: Member, channel: Channel) -> str:
@@ -73,6 +97,27 @@ def title(member: Member, channel: Channel) -> str:
     if not channel.is_dm:
         return channel.name
     return ", ".join(sorted(member.directory.label(key) for key in channel.members if key != member.pubkey))
+
+
+async def _create(member: Member, settings: Mapping[str, Setting]) -> Channel:
+    channel = mint_channel_id(member.community.id, member.pubkey)
+    await member.publish(kinds.CHANNEL_CREATE, [["h", channel], *_setting_tags(settings)])
+    return member.channel(channel)
+
+
+async def _requested_dm(member: Member, kind: int, tags: list[Tag]) -> Channel:
+    response = await member.community.publish(member.sign(kind, tags))
+    return member.channel(msgspec.json.decode(response.removeprefix("response:"))["channel_id"])
+
+
+def _nonce() -> Tag:
+    """A relay ignores a request that it has seen, so one repeated within a second must differ."""
+    return ["d", os.urandom(8).hex()]
+
+
+def _check_admitted(member: Member, pubkey: str) -> None:
+    if not member.community.state.admits(pubkey):
+        raise BuzzError(f"{member.directory.label(pubkey)} is not in this community; add them to it first")
 
 
 def _setting_tags(settings: Mapping[str, Setting]) -> list[Tag]:

@@ -16,6 +16,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, Tag, encode
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.nip19 import parse_event_id
+from buzznode.nostr.threads import root_of
 from buzznode.store.entry import Entry
 from buzznode.store.query import Query
 
@@ -93,6 +94,20 @@ class Member:
         if len(found) != 1:
             raise BuzzError(f"{'several messages have' if found else 'no message has'} the id {reference!r}")
         return found[0]
+
+    def message(self, reference: str) -> Entry:
+        """Like `event`, for what people read as a conversation."""
+        entry = self.event(reference)
+        if entry.event.kind not in kinds.MESSAGES:
+            raise BuzzError(f"{reference} is not a message")
+        return entry
+
+    def thread_in(self, channel: str, message: str) -> str:
+        """The root of the thread that a message of this channel belongs to."""
+        entry = self.message(message)
+        if entry.channel != channel:
+            raise BuzzError(f"the message {message} is in another channel")
+        return root_of(entry.event)
 
     def channels(self) -> list[Channel]:
         """Those that this member would see listed."""

@@ -96,6 +96,18 @@ async def unreact(member: Member, message: Entry, emoji: str) -> None:
         await delete(member, reaction)
 
 
+async def vote(member: Member, post: Entry, direction: int) -> None:
+    """On a forum post or comment: up for 1, down for -1, and 0 takes it back."""
+    wanted = Filter(kinds=[kinds.FORUM_VOTE], authors=[member.pubkey], tags={"e": [post.event.id]})
+    earlier = member.community.log.find(wanted)
+    if direction:
+        channel = post.channel or ""
+        tags = [["h", channel], ["e", post.event.id]]
+        await publish_in_order(member, channel, kinds.FORUM_VOTE, tags, "+" if direction > 0 else "-")
+    for old in earlier:
+        await delete(member, old)
+
+
 async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequence[Tag], text: str) -> Event:
     """Date an event to the millisecond, just after the channel's newest if that is a little ahead."""
     now_ms = time.time_ns() // 1_000_000

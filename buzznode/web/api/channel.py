@@ -1,8 +1,10 @@
 """Channels and their members."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from buzznode.chat import channels
+import msgspec
+
+from buzznode.chat import canvas, channels
 from buzznode.chat.member import Member
 from buzznode.community.state import Channel
 from buzznode.web.api import Call, operation
@@ -14,6 +16,7 @@ _LISTED_FIELDS = ("id", "type", "visibility", "about", "topic", "purpose", "arch
 def describe(me: Member, channel: Channel) -> dict[str, Any]:
     return {field: getattr(channel, field) for field in _LISTED_FIELDS} | {
         "name": channels.title(me, channel),
+        "hidden": channel.is_dm and channel.id in channels.hidden(me),
         "solo": channel.is_solo,
         "role": channel.members.get(me.pubkey),
         "members": len(channel.members),
@@ -44,12 +47,17 @@ async def create(
     solo: bool = False,
     about: str | None = None,
     ttl: int | None = None,
+    members: tuple[str, ...] = (),
 ) -> dict[str, Any]:
+    me = call.me
+    others = list(map(me.directory.find, members))
+    if solo:
+        return describe(me, await channels.create_solo(me, name, others, about=about, ttl=ttl))
     visibility = "private" if private else "open"
-    channel = await channels.create(
-        call.me, name, solo=solo, visibility=visibility, channel_type=type, about=about, ttl=ttl
-    )
-    return describe(call.me, channel)
+    channel = await channels.create(me, name, visibility=visibility, channel_type=type, about=about, ttl=ttl)
+    for pubkey in others:
+        await channels.add_member(me, channel, pubkey)
+    return describe(me, me.channel(channel.id))
 
 
 @operation
@@ -98,3 +106,44 @@ async def delete(call: Call, channel: str) -> None:
 @operation
 async def dm(call: Call, members: list[str]) -> dict[str, Any]:
     return describe(call.me, await channels.open_dm(call.me, list(map(call.me.directory.find, members))))
+
+
+@operation
+async def dm_add(call: Call, channel: str, members: list[str], history: bool = False) -> dict[str, Any]:
+    """Returns the DM that now holds them all: this one for agents or with `history`, else another."""
+    me = call.me
+    newcomers = list(map(me.directory.find, members))
+    return describe(me, await channels.add_to_dm(me, me.channel(channel), newcomers, history=history))
+
+
+@operation
+async def dm_hide(call: Call, channel: str) -> None:
+    await channels.hide_dm(call.me, call.me.channel(channel))
+
+
+@operation
+async def canvas_history(
+    call: Call,
+    channel: str,
+    limit: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20,
+    before: str | None = None,
+) -> list[dict[str, Any]]:
+    """Newest first, so the first is the canvas as it stands."""
+    me = call.me
+    found = me.channel(channel)
+    revisions = await canvas.history(me, found, limit, canvas.revision(me, found, before) if before else None)
+    return [
+        {
+            "id": each.id,
+            "author": me.directory.label(each.pubkey),
+            "at": each.created_at,
+            "text": each.content,
+        }
+        for each in revisions
+    ]
+
+
+@operation
+async def canvas_set(call: Call, channel: str, text: str, expected: str | None = None) -> str:
+    """`expected` is the id of the revision that was edited, or `none`. Returns the new revision's."""
+    return (await canvas.save(call.me, call.me.channel(channel), text, expected)).id

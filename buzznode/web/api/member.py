@@ -1,7 +1,10 @@
-"""The community's roster."""
+"""The community's roster, and the owner's own profile."""
 
 from typing import Any, Literal
 
+import msgspec
+
+from buzznode.chat import presence
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.nip19 import npub
@@ -56,3 +59,36 @@ async def rename(call: Call, name: str) -> None:
     if not name.strip():
         raise BuzzError("the name is empty")
     await call.me.update_profile(display_name=name.strip(), name=name.strip())
+
+
+@operation
+async def show(call: Call, member: str | None = None) -> dict[str, Any]:
+    """A profile: the owner's own unless another is named."""
+    me = call.me
+    pubkey = me.directory.find(member) if member else me.pubkey
+    return msgspec.structs.asdict(me.directory.profile(pubkey)) | {
+        "npub": npub(pubkey),
+        "label": me.directory.label(pubkey),
+        "status": presence.status_of(me, pubkey)._asdict(),
+    }
+
+
+@operation
+async def about(call: Call, text: str) -> None:
+    await call.me.update_profile(about=text.strip() or None)
+
+
+@operation
+async def picture(call: Call, data: bytes | None) -> None:
+    """An image in base64, or `null` to have none."""
+    await presence.set_picture(call.me, data)
+
+
+@operation
+async def status(call: Call, text: str, emoji: str = "") -> None:
+    await presence.set_status(call.me, presence.Status(text.strip(), emoji))
+
+
+@operation
+async def announce(call: Call, state: presence.Presence) -> None:
+    await presence.announce(call.me, state)

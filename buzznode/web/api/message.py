@@ -1,14 +1,14 @@
 """Sending, reading and searching."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import trio
 
 from buzznode.agents.wakes import Wake
-from buzznode.chat import channels, posting, reading
-from buzznode.chat.attachments import imeta_tag, store_media
+from buzznode.chat import channels, posting, presence, reading
+from buzznode.chat.attachments import attach
 from buzznode.chat.member import Member
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -20,6 +20,7 @@ from buzznode.web.api import Call, operation
 from buzznode.web.api.wake import describe as describe_wake
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
+thread_in = Member.thread_in
 
 
 def describe(me: Member, message: reading.Message) -> dict[str, Any]:
@@ -31,14 +32,6 @@ def describe(me: Member, message: reading.Message) -> dict[str, Any]:
         "text": message.text,
         "edited": message.edited,
     }
-
-
-def thread_in(me: Member, channel: str, message: str) -> str:
-    """The root of the thread that a message of this channel belongs to."""
-    entry = me.event(message)
-    if entry.channel != channel:
-        raise BuzzError(f"the message {message} is in another channel")
-    return root_of(entry.event)
 
 
 @operation
@@ -55,7 +48,7 @@ async def send(
     """With `wait`, emit the result, then replies and news of wakes until the agents that it woke are done."""
     me = call.me
     target = me.channel(channel)
-    root = thread_in(me, target.id, reply_to) if reply_to else None
+    root = me.thread_in(target.id, reply_to) if reply_to else None
     chosen = list(map(me.directory.find, mentions))
     attached = [await _attach(me, Path(file)) for file in files]
     start = me.community.log.head
@@ -72,7 +65,7 @@ async def _attach(me: Member, file: Path) -> Tag:
         data = await trio.Path(file).read_bytes()
     except OSError as error:
         raise BuzzError(f"cannot read {file}: {error.strerror}") from None
-    return imeta_tag(await store_media(me.community, me.pubkey, data), file.name)
+    return await attach(me, data, file.name)
 
 
 async def _wait(call: Call, sent: posting.Sent, position: int) -> list[Wake]:
@@ -110,7 +103,7 @@ async def read(
     """Emit messages, oldest first."""
     me, log = call.me, call.community.log
     channel_id, position = me.channel(channel).id, log.head
-    root = thread_in(me, channel_id, thread) if thread else None
+    root = me.thread_in(channel_id, thread) if thread else None
     page = await (
         reading.read_thread(me, root, limit) if root else reading.read_channel(me, channel_id, limit)
     )
@@ -148,14 +141,32 @@ async def search(
 @operation
 async def edit(call: Call, message: str, text: str) -> str:
     """Returns a warning, or nothing."""
-    return (await posting.edit(call.me, call.me.event(message), text)).warning
+    return (await posting.edit(call.me, call.me.message(message), text)).warning
 
 
 @operation
 async def delete(call: Call, message: str) -> None:
-    await posting.delete(call.me, call.me.event(message))
+    await posting.delete(call.me, call.me.message(message))
 
 
 @operation
 async def react(call: Call, message: str, emoji: str, off: bool = False) -> None:
-    await (posting.unreact if off else posting.react)(call.me, call.me.event(message), emoji)
+    await (posting.unreact if off else posting.react)(call.me, call.me.message(message), emoji)
+
+
+@operation
+async def vote(call: Call, message: str, direction: Literal[1, 0, -1]) -> None:
+    """On a forum post or comment. 0 takes a vote back."""
+    await posting.vote(call.me, call.me.message(message), direction)
+
+
+@operation
+async def upload(call: Call, name: str, data: bytes) -> Tag:
+    """Store a file, given in base64. Returns the tag that attaches it, for `send`'s `tags`."""
+    return await attach(call.me, data, name)
+
+
+@operation
+async def typing(call: Call, channel: str, thread: str | None = None) -> None:
+    found = call.me.channel(channel)
+    await presence.typing(call.me, found, call.me.thread_in(found.id, thread) if thread else None)
