@@ -95,7 +95,7 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
 
     node.port = listeners[0].socket.getsockname()[1]
     token = secrets.token_urlsafe(32)
-    relay = Relay(node.communities)
+    relay = node.relay = Relay(node.communities)
     app = make_app(node, token, [mcp_route(node.toolbox), *relay.routes])
     async with background() as nursery:
         await nursery.start(node.plugins.run)  # first, since they add agent types, tools and sources

@@ -90,8 +90,8 @@ class Conversation:
         """End the process, and have the next turn begin afresh."""
         self.close()
         self._saved = _Saved()
-        write_soon(self._runtime.db, "DELETE FROM conversations WHERE key = ?", self.key)
         with trio.CancelScope(shield=True):
+            await self._runtime.db.execute("DELETE FROM conversations WHERE key = ?", self.key)
             async with self._process:
                 await trio.to_thread.run_sync(shutil.rmtree, self._state_dir, True)
 

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from buzznode.errors import BuzzError
-from buzznode.store.background import write_soon
 from buzznode.store.database import Database
 
 MAX_TEXT_BYTES = 64 * 1024
@@ -37,9 +36,8 @@ class Notes:
         sql = "INSERT INTO notes (conversation, source, text) VALUES (?, ?, ?)"
         await self._db.execute(sql, conversation, source, text)
 
-    def consume(self, conversation: str, notes: list[Note]) -> None:
+    async def consume(self, conversation: str, notes: list[Note]) -> None:
         """Call once a turn has received them. Until then, a retry gets them again."""
         if notes:
-            write_soon(
-                self._db, "DELETE FROM notes WHERE conversation = ? AND id <= ?", conversation, notes[-1].id
-            )
+            sql = "DELETE FROM notes WHERE conversation = ? AND id <= ?"
+            await self._db.execute(sql, conversation, notes[-1].id)

@@ -211,7 +211,7 @@ class Turn:
         try:
             result = await self._prompt(session, briefing.text)
             conversation.note_seen(self.place, wake.seq)
-            runtime.notes.consume(conversation.key, briefing.notes)
+            await runtime.notes.consume(conversation.key, briefing.notes)
             if (
                 result.stop_reason == "end_turn"
                 and outcomes.is_owed_an_answer(wake)

@@ -1,6 +1,7 @@
 """The parts of an open node, as the owner's operations and the UI see them."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from buzznode.agents.runner import Runner
 from buzznode.agents.teams import Teams
@@ -13,6 +14,9 @@ from buzznode.store.database import Database
 from buzznode.store.keys import Keys
 from buzznode.sync.service import Sync
 from buzznode.tools.table import Toolbox
+
+if TYPE_CHECKING:
+    from buzznode.relay.relay import Relay
 
 
 @dataclass
@@ -28,4 +32,6 @@ class Services:
     plugins: Plugins
     teams: Teams
     sync: Sync
-    port: int | None = None  # `None` while a command has the node to itself, with nothing served or run
+    # These are `None` while a command has the node to itself, with nothing served or run.
+    port: int | None = None
+    relay: "Relay | None" = None

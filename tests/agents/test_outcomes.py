@@ -117,6 +117,7 @@ async def test_a_missing_program_is_named_at_the_message(node):
 
 
 async def test_a_turn_that_never_ends_is_stopped_at_its_deadline(mock_clock, node):
+    mock_clock.rate = 1  # the agent is a real process, whose end takes real time
     await node.add_agent("Slow", on_request("", WORK, HANG))
     message = await node.send("@Slow hello")
     wake = await node.wake_in(message, "running")

@@ -12,7 +12,6 @@ from buzznode.chat import channels
 from buzznode.errors import BuzzError
 from buzznode.nostr.nip19 import npub
 from buzznode.web.api import Call, operation
-from buzznode.web.api.message import thread_in
 
 
 def describe(call: Call, agent: Agent) -> dict[str, Any]:
@@ -116,7 +115,7 @@ async def control(
     channel_id = call.me.channel(channel).id if channel else None
     if thread:
         channel_id = channel_id or call.me.event(thread).channel
-    root = thread_in(call.me, channel_id or "", thread) if thread else None
+    root = call.me.thread_in(channel_id or "", thread) if thread else None
     place = place_of(found, community, channel_id, root, "")
     if action == "interrupt":
         if not runner.controls.interrupt(found, channel_id, place.conversation if thread else None):
