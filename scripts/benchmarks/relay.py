@@ -6,21 +6,17 @@ The node runs as users run it: with auth, membership checks, the search index an
 import argparse
 import json
 import os
-import secrets
 import socket
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import psutil
+from relay_tools.homes import BUZZNODE, CACHE, OWNER_KEY, corpus, filled_home, scratch, tool
 
-TOOLS = Path(__file__).parent / "relay_tools"
-CACHE = Path(__file__).parents[2] / ".cache" / "bench" / "relay"
-TOOLS_PYTHON = CACHE / "venv" / "bin" / "python"
 QUERIES = {"page_500": "Page of 500", "newest_50": "Newest 50", "mentions": "Mentions", "thread": "Thread"}
 
 #: A label, the figure's place in a report, and the ratio to reach: a ceiling if under 1, else a floor.
@@ -41,16 +37,6 @@ MAX_ANONYMOUS_MB = 150
 Report = dict[str, Any]
 
 
-def install_tools() -> None:
-    pins, installed = TOOLS / "requirements.txt", CACHE / "installed"
-    wanted = f"{CACHE}\n{pins.read_text()}"
-    if not installed.exists() or installed.read_text() != wanted:
-        subprocess.run([sys.executable, "-m", "venv", "--clear", CACHE / "venv"], check=True)
-        pip = [TOOLS_PYTHON, "-m", "pip", "--quiet", "--disable-pip-version-check", "install"]
-        subprocess.run([*pip, "--only-binary", ":all:", "-r", pins], check=True, stdout=sys.stderr)
-        installed.write_text(wanted)
-
-
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
@@ -69,7 +55,7 @@ def running(command: list[Any], environment: dict[str, str] | None = None) -> It
 
 
 def load(port: int, pid: int, events: int, *options: str) -> Report:
-    command = [TOOLS_PYTHON, TOOLS / "load.py", "run", f"ws://127.0.0.1:{port}", f"--pid={pid}"]
+    command = [*tool("load.py"), "run", f"ws://127.0.0.1:{port}", f"--pid={pid}"]
     run = subprocess.run([*command, f"--events={events}", "--timeout=3600", *options], stdout=subprocess.PIPE)
     if run.returncode:
         sys.exit(f"The relay failed the load's checks:\n{run.stdout.decode()}")
@@ -77,29 +63,27 @@ def load(port: int, pid: int, events: int, *options: str) -> Report:
     return report
 
 
-def run_node(folder: Path, events: int) -> Report:
-    key, port = secrets.token_hex(32), free_port()
-    (folder / "key").write_text(key)
-    environment = os.environ | {"BUZZNODE_HOME": str(folder / "home"), "BUZZNODE_PASSPHRASE": key}
-    buzznode = [sys.executable, "-m", "buzznode"]
-    init = [*buzznode, "init", "--name", "bench", "--key-file", str(folder / "key")]
-    subprocess.run(init, env=environment, check=True, stdout=subprocess.DEVNULL)
-    with running([*buzznode, "up", "--port", str(port), "--no-open"], environment) as pid:
-        return load(port, pid, events, f"--owner-key={key}")
+def run_node(events: int, stored: int = 0) -> Report:
+    print(f"Running buzznode with {stored + events:,} events", file=sys.stderr)
+    port, options = free_port(), [f"--stored={corpus(stored)}"] if stored else []
+    with filled_home(stored) as environment:
+        with running([*BUZZNODE, "up", "--port", str(port), "--no-open"], environment) as pid:
+            report = load(port, pid, events, f"--owner-key={OWNER_KEY}", *options)
+        return saved(report, "buzznode", stored + events, Path(environment["BUZZNODE_HOME"]))
 
 
-def run_rust_nostr(folder: Path, events: int) -> Report:
+def run_rust_nostr(events: int) -> Report:
+    print(f"Running rust-nostr with {events:,} events", file=sys.stderr)
     port = free_port()
-    with running([TOOLS_PYTHON, TOOLS / "rust_nostr.py", str(port), folder]) as pid:
-        return load(port, pid, events)
+    with scratch() as folder:
+        with running([*tool("rust_nostr.py"), str(port), folder]) as pid:
+            report = load(port, pid, events)
+        return saved(report, "rust-nostr", events, folder)
 
 
-def measure(relay: str, events: int) -> Report:
-    print(f"Running {relay} with {events:,} events", file=sys.stderr)
-    # Not the system's temporary folder, which may be in memory, where fsync costs nothing.
-    with TemporaryDirectory(dir=CACHE) as folder:
-        report = (run_node if relay == "buzznode" else run_rust_nostr)(Path(folder), events)
-        disk = sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+def saved(report: Report, relay: str, events: int, folder: Path) -> Report:
+    """The whole report, with CPU time and memory for each phase, is left in the cache."""
+    disk = sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
     report["disk_per_event"] = disk / (events + report["latency"]["count"] + report["fanout"]["count"] / 50)
     (CACHE / f"{relay}-{events}.json").write_text(json.dumps(report, indent=2))
     return report
@@ -126,7 +110,7 @@ def verdict(holds: bool) -> str:
 
 
 def compare(events: int) -> None:
-    node, peer = measure("buzznode", events), measure("rust-nostr", events)
+    node, peer = run_node(events), run_rust_nostr(events)
     heading(f"{events:,} events", "buzznode", "rust-nostr", "Ratio", "Target", "")
     for label, place, target in TARGETS:
         ours, theirs = figure(node, place), figure(peer, place)
@@ -136,11 +120,12 @@ def compare(events: int) -> None:
 
 
 def scale(events: int) -> None:
-    small, large = measure("buzznode", events), measure("buzznode", events * 10)
-    heading("buzznode", f"{events:,} events", f"{events * 10:,} events", "Ratio", "Target", "")
+    """The same load, on an empty node and on one that already holds ten times as much."""
+    small, large = run_node(events), run_node(events, stored=events * 10)
+    heading("buzznode", f"{events:,} events", f"{events * 11:,} events", "Ratio", "Target", "")
     for shape, label in (QUERIES | {"search": "Search"}).items():
         before, after = (figure(report, f"{shape}.serial.p50_ms") for report in (small, large))
-        target = 10 if shape == "search" else MAX_SLOWDOWN  # a search has ten times the matches
+        target = 11 if shape == "search" else MAX_SLOWDOWN  # a search has that many times the matches
         row(
             f"{label}, p50 ms",
             before,
@@ -172,10 +157,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench relay", description=__doc__)
     parser.add_argument("--events", type=int, default=100_000)
     parser.add_argument(
-        "--scale", action="store_true", help="compare the node with itself at ten times as many"
+        "--scale",
+        action="store_true",
+        help="compare the node with itself when it holds ten times as many more",
     )
     arguments = parser.parse_args()
-    install_tools()
     load_before = psutil.getloadavg()[0]
     (scale if arguments.scale else compare)(arguments.events)
     print(f"\n{os.cpu_count()} cores, shared with the client. Load average at the start: {load_before:.2f}.")
