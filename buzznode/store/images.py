@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image, ImageCms, ImageOps
 
-from buzznode.store.media_types import InvalidMedia
+from buzznode.store.media_types import CARD_KEYWORD, InvalidMedia
 
 MAX_PIXELS = 64_000_000
 _MAX_ANIMATED_PIXELS = 200_000_000  # of all frames together, which encoding holds in memory
@@ -78,7 +78,8 @@ def _decoded(source: Path | BytesIO) -> Iterator[Image.Image]:
 def _has_metadata(image: Image.Image) -> bool:
     return (
         any(image.info.get(name) for name in _METADATA)
-        or bool(getattr(image, "text", None) or getattr(image, "private_chunks", None))
+        or any(keyword != CARD_KEYWORD for keyword in getattr(image, "text", ()))
+        or bool(getattr(image, "private_chunks", None))
         or any(not body.startswith(_PLAIN_JPEG_SEGMENTS) for _, body in getattr(image, "applist", ()))
     )
 

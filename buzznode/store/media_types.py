@@ -7,6 +7,7 @@ from buzznode.errors import BuzzError
 
 OPAQUE = "application/octet-stream"
 VIDEO = "video/mp4"
+CARD_KEYWORD = "buzz_agent_snapshot"  # the PNG text that makes a picture an agent's card
 HEAD_BYTES = 16
 MAX_FILE_BYTES = 100_000_000
 MAX_VIDEO_BYTES = 500 * 2**20
