@@ -1,0 +1,80 @@
+"""Keeps a plugin's faults, and its work, inside the plugin."""
+
+import logging
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+import trio
+
+from buzznode.errors import BuzzError
+
+T = TypeVar("T")
+
+logger = logging.getLogger(__name__)
+
+
+class Fault(BuzzError):
+    """An error in a plugin's code, which has been reported."""
+
+
+class Containment:
+    def __init__(self, plugin: str, on_fault: Callable[[], None]) -> None:
+        self.plugin = plugin
+        self.fault = ""  # the latest
+        self.is_closed = False
+        self._on_fault = on_fault
+        self._scopes: set[trio.CancelScope] = set()
+
+    def report(self, what: str, error: BaseException) -> Fault:
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        logger.error("plugin %s failed in %s", self.plugin, what, exc_info=error)
+        cause = str(error) if isinstance(error, BuzzError) else f"{type(error).__name__}: {error}"
+        self.fault = f"{what}: {cause}"[:1000]
+        self._on_fault()
+        return Fault(f"the plugin {self.plugin} failed in {self.fault}")
+
+    @contextmanager
+    def faults(self, what: str) -> Iterator[None]:
+        """Let a refusal out as it is. Report any other error, and turn it into a refusal."""
+        try:
+            yield
+        except BuzzError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise self.report(what, error) from None
+        except BaseExceptionGroup as group:
+            if not (faults := group.subgroup((Exception, SystemExit))):
+                raise
+            raise self.report(what, faults) from None
+
+    async def call(self, what: str, work: Callable[[], Awaitable[T]]) -> T:
+        """Run the plugin's code until it ends or the plugin is unloaded. Raises only `BuzzError`."""
+        scope = trio.CancelScope()
+        self._scopes.add(scope)
+        try:
+            if not self.is_closed:
+                with self.faults(what), scope:
+                    return await work()
+        finally:
+            self._scopes.remove(scope)
+        raise self.closed()
+
+    async def attempt(self, what: str, work: Callable[[], Awaitable[object]]) -> None:
+        """As `call`, where there is no caller to refuse."""
+        try:
+            await self.call(what, work)
+        except Fault:
+            pass
+        except BuzzError as error:
+            if not self.is_closed:
+                self.report(what, error)
+
+    def closed(self) -> BuzzError:
+        return BuzzError(f"the plugin {self.plugin} is switched off")
+
+    def close(self) -> None:
+        self.is_closed = True
+        for scope in self._scopes:
+            scope.cancel()

@@ -1,0 +1,189 @@
+"""The node, as one plugin sees it."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial, wraps
+from typing import Any, TypeVar
+
+import msgspec
+
+from buzznode.agents.activity import TurnRecord
+from buzznode.agents.registry import Agent
+from buzznode.agents.runner import Runner
+from buzznode.attention.service import Attention
+from buzznode.community.community import Community
+from buzznode.errors import BuzzError
+from buzznode.harness.adapter import AgentType
+from buzznode.plugins.calls import ToolCall
+from buzznode.plugins.containment import Containment
+from buzznode.plugins.processes import Processes
+from buzznode.plugins.storage import Settings, Store
+from buzznode.plugins.tabs import Tab
+from buzznode.tools import table
+
+S = TypeVar("S", bound=msgspec.Struct)
+Task = Callable[[], Awaitable[object]]
+Operation = Callable[..., Awaitable[Any]]
+
+_TOOL_NAME = re.compile(r"[a-z]+(_[a-z]+)*")  # what the harness knows for one of the node's own tools
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plugin:
+    """A plugin's module holds one of these, called `PLUGIN`."""
+
+    description: str
+    setup: Callable[["Host"], None]  # registers things and returns; lasting work goes in `Host.add_task`
+    processes: tuple[str, ...] = ()  # the programs that it may start
+
+
+@dataclass
+class Registrations:
+    """The loader's side of a `Host`."""
+
+    name: str
+    origin: str  # `bundled`, a path, or a package's name
+    containment: Containment
+    undo: ExitStack = field(default_factory=ExitStack)
+    tasks: list[Task] = field(default_factory=list)
+    operations: dict[str, Operation] = field(default_factory=dict)
+    tabs: list[Tab] = field(default_factory=list)
+
+
+class Host:
+    """Call the `add_` methods during `setup`. All that they add goes when the plugin is unloaded."""
+
+    def __init__(
+        self, plugin: Plugin, own: Registrations, runner: Runner, toolbox: table.Toolbox, attention: Attention
+    ) -> None:
+        self.name = own.name
+        self.store = Store(runner.db, own.name)
+        self.processes = Processes(runner.launcher.supervisor, plugin.processes)
+        self._own = own
+        self._runner = runner
+        self._toolbox = toolbox
+        self._attention = attention
+
+    # Adding to the node
+
+    def add_tool(self, function: Callable[..., Awaitable[str]], *, acts: bool = False) -> None:
+        """Give every agent a tool, named and described as the function is.
+
+        Its first parameter is a `ToolCall`, and the rest are its typed arguments. It refuses by raising
+        `BuzzError`. With `acts`, a turn that called it is not run again unasked after a crash.
+        """
+        name = function.__name__
+        if not _TOOL_NAME.fullmatch(name):
+            raise BuzzError(f"a tool's name is lowercase words joined by underscores, not {name!r}")
+
+        @wraps(function)
+        async def contained(call: table.ToolCall, **arguments: Any) -> str:
+            async def answer() -> str:
+                text = await function(self._tool_call(call), **arguments)
+                if not isinstance(text, str):
+                    raise TypeError(f"a tool returns text, not {type(text).__name__}")
+                return text
+
+            return await self._own.containment.call(f"the tool {name}", answer)
+
+        tool = table.Tool(contained, name, acts=acts)
+        assert tool.listing  # a signature with no schema must fail here, and not in every agent's list
+        self._toolbox.add(tool)
+        self._own.undo.callback(self._toolbox.remove, name)
+
+    def add_agent_type(self, kind: AgentType) -> None:
+        self._register(self._runner.launcher.types, kind.key, kind, "an agent type")
+
+    def add_operation(self, function: Operation) -> None:
+        """Let the owner call it: `buzznode plugin call PLUGIN NAME`, or the operation `plugin.call`.
+
+        Its first parameter is an `OwnerCall`, and the rest are its typed arguments. It returns anything
+        that msgspec can encode. It is called whether or not the node is serving.
+        """
+        self._register(self._own.operations, function.__name__.rstrip("_"), function, "an operation")
+
+    def add_task(self, task: Task) -> None:
+        """Run it while the node serves and the plugin is on."""
+        self._own.tasks.append(task)
+
+    def add_meter(self, meter: Callable[[TurnRecord], Awaitable[None]]) -> None:
+        """See each finished turn, and correct its `usage` and `model` before they count against a budget."""
+
+        async def contained(record: TurnRecord) -> None:
+            await self._own.containment.attempt("a meter", partial(meter, record))
+
+        self._runner.hooks.meters.append(contained)
+        self._own.undo.callback(self._runner.hooks.meters.remove, contained)
+
+    def add_tab(self, tab: Tab) -> None:
+        self._own.tabs.append(tab)
+
+    def settings(self, shape: type[S], check: Callable[[S], None] = lambda settings: None) -> Settings[S]:
+        """Every field needs a default. `check` refuses by raising `BuzzError`. A `Tab` shows them."""
+        shape()
+        return Settings(self.store, shape, check)
+
+    # Agents
+
+    def agents(self, community: str | None = None) -> list[Agent]:
+        """The owner's agents on this node, or those of them that are in a community."""
+        return [agent for agent in self._runner.agents if community is None or community in agent.communities]
+
+    def agent(self, reference: str) -> Agent:
+        """By name, hex key or npub."""
+        return self._runner.agents.find(reference)
+
+    def turns(self, agent: Agent, *, since: float = 0) -> list[TurnRecord]:
+        """Those that began at that Unix time or later, newest first."""
+        return self._runner.activity.turns(agent.pubkey, since=since)
+
+    async def wake(
+        self, agent: Agent, text: str, *, channel: str, root: str | None = None, community: str | None = None
+    ) -> int:
+        """Queue a turn in a conversation, with no message, and return the wake's id.
+
+        Raises `LaneFull` when the agent has too many waiting.
+        """
+        agent, within, channel = self._reach(agent, community, channel)
+        source = wake_source(self.name)
+        wake = await self._runner.wake(agent, within, source=source, text=text, channel=channel, root=root)
+        if self._own.containment.is_closed:  # while the wake was being written
+            self._runner.withdraw([wake], SWITCHED_OFF)
+        return wake.id
+
+    async def note(
+        self, agent: Agent, text: str, *, channel: str, root: str | None = None, community: str | None = None
+    ) -> None:
+        """Leave context for the agent's next turn in a conversation, without waking it."""
+        agent, within, channel = self._reach(agent, community, channel)
+        await self._runner.note(agent, within, source=self.name, text=text, channel=channel, root=root)
+
+    def _reach(self, agent: Agent, community: str | None, channel: str) -> tuple[Agent, Community, str]:
+        if self._own.containment.is_closed:
+            raise self._own.containment.closed()
+        agents, within = self._runner.agents, self._runner.communities.find(community)
+        agent = agents.find(agent.pubkey)
+        if not agents.runs_here(agent, within):
+            raise BuzzError(f"{agent.config.name} does not run on this node in {within.name}")
+        return agent, within, agents.member(agent, within).channel(channel).id
+
+    def _tool_call(self, call: table.ToolCall) -> ToolCall:
+        place, community = call.grant.place, call.member.community
+        return ToolCall(
+            call.agent, community.id, place.scope, place.channel, place.root, call.grant.workspace
+        )
+
+    def _register(self, registry: dict[str, Any], name: str, value: object, what: str) -> None:
+        if name in registry:
+            raise BuzzError(f"there is already {what} called {name}")
+        registry[name] = value
+        self._own.undo.callback(registry.pop, name)
+
+
+SWITCHED_OFF = "Its plugin was switched off."
+
+
+def wake_source(plugin: str) -> str:
+    return f"plugin:{plugin}"
