@@ -103,3 +103,37 @@ INSERT INTO search (search, rank) VALUES ('secure-delete', 1);
 
 CREATE TABLE search_position (seq INTEGER NOT NULL) STRICT;
 INSERT INTO search_position VALUES (0);
+
+-- The rest is used only by the replica of a hosted community.
+
+-- The hosted relay's latest 13534, 13535, 39000 and 39002, from which a replica's state comes.
+CREATE TABLE hosted_views (
+    scope TEXT NOT NULL,  -- a channel's id here, or '' for the community
+    kind  INTEGER NOT NULL,
+    json  BLOB NOT NULL,
+    PRIMARY KEY (scope, kind)
+) STRICT;
+
+-- How far history has been pulled, for each channel and each filter of global events.
+CREATE TABLE hosted_cursors (
+    scope TEXT PRIMARY KEY,
+    json  BLOB NOT NULL
+) STRICT, WITHOUT ROWID;
+
+-- What the relay's ids stand for here: copies of events that were signed again, and DMs.
+CREATE TABLE hosted_ids (
+    remote TEXT PRIMARY KEY,
+    local  TEXT NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX hosted_ids_by_local ON hosted_ids (local);
+
+-- Every event written here that the relay should have.
+CREATE TABLE outbox (
+    seq      INTEGER PRIMARY KEY,  -- events.seq
+    node     TEXT NOT NULL,        -- the node that is to deliver it
+    state    TEXT NOT NULL DEFAULT 'waiting',
+    reason   TEXT NOT NULL DEFAULT '',
+    remote   TEXT,                 -- the id under which it was last offered
+    dated_ms INTEGER               -- and that copy's date, if it was signed again
+) STRICT;
+CREATE INDEX outbox_by_state ON outbox (state);

@@ -29,12 +29,13 @@ class Checked(msgspec.Struct):
 async def check_community(community: Community) -> Checked:
     """Raises `Damaged`, naming the first bad row. The community stays in use meanwhile."""
 
-    async def begin(db: Connection) -> tuple[State, set[str], Entry | None]:
+    async def begin(db: Connection) -> tuple[State, set[str] | None, Entry | None]:
         async with community.control.lock:
             fetch(db, "SELECT max(seq) FROM events")  # fixes the snapshot at this state
             state = community.state
             views = fresh_views(community.log, community.relay, state, state.channels.values(), roster=True)
-            return state, set(community.control.fold.applied), next(views, None)
+            applied = None if community.replica else set(community.control.fold.applied)
+            return state, applied, next(views, None)
 
     def work(db: Connection) -> Checked:
         with check.reporting_damage(db):
@@ -52,17 +53,18 @@ async def check_community(community: Community) -> Checked:
     return checked
 
 
-def _fault(entry: Entry, state: State, applied: Collection[str]) -> str | None:
+def _fault(entry: Entry, state: State, applied: Collection[str] | None) -> str | None:
     trio.from_thread.check_cancelled()
     event, is_shown = entry.event, entry.state == SHOWN
     tagged = tagged_channel(event) if event.kind not in kinds.LOCAL_ONLY else None
     if entry.channel != tagged and (tagged or event.kind not in _PLACED):
         return "it is stored in the wrong channel"
+    is_lost = applied is None and entry.channel and entry.channel not in state.channels
     if event.kind in kinds.COMMANDS:
-        should_show = event.id in applied
+        should_show = applied is None or event.id in applied  # a replica has no fold
     elif event.kind in kinds.CONTROL:
         should_show = True
-    elif event.kind in kinds.LOCAL_ONLY or entry.channel in state.deleted_channels:
+    elif event.kind in kinds.LOCAL_ONLY or entry.channel in state.deleted_channels or is_lost:
         return None
     else:
         should_show = state.shows(event, entry.channel)

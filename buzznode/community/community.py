@@ -17,6 +17,7 @@ from buzznode.community.live_commands import check_command
 from buzznode.community.live_content import check_clock, check_content, is_unknown_frame, reaction_key
 from buzznode.community.media_rules import check_imeta, may_read_blob
 from buzznode.community.registers import COMMUNITY
+from buzznode.community.replica.control import ReplicaControl, is_replica
 from buzznode.community.shape import checked_entry
 from buzznode.community.state import State
 from buzznode.custody.signer import Signer
@@ -58,7 +59,9 @@ class Community:
         self.relay = relay  # signs its views and notices
         self.media = MediaStore(log)
         self.origins: set[str] = set()  # besides loopback, where this relay has told clients its media is
-        self.control = Control(log, founding, owner, relay)
+        #: Set if a hosted relay is the authority, in place of the fold.
+        self.replica = ReplicaControl(log, founding, owner, relay) if is_replica(founding, owner) else None
+        self.control: Control = self.replica or Control(log, founding, owner, relay)
         self._dms = DirectMessages(self.control, owner, relay)
         self._scopes: dict[tuple[str, bool], Scope] = {}
         self._reactions_in_flight: dict[tuple[str, str, str], str] = {}
@@ -221,6 +224,9 @@ async def open_community(
             first = entry_for(founding, None)
             await log.change(lambda transaction: transaction.append([first]))
         community = Community(log, log.where("seq = 1")[0].event, owner, relay)
+        if community.replica:
+            community.origins.add(community.replica.url)
+            await community.replica.outbox.open()
         timed = [channel.id for channel in community.state.channels.values() if channel.ttl]
         await community.control.refresh([COMMUNITY, *timed])
         with log.listening(lambda entries: None, community.media.forget_unlinked):

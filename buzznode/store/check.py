@@ -95,7 +95,7 @@ def _checked_body(
     except (ValueError, TypeError, msgspec.DecodeError):
         raise Refused("its body is not an event") from None
     event = entry.event
-    verify(event)
+    verify(rows.decode_stored(entry.json))
     _require(
         header == (bytes.fromhex(event.id), event.pubkey, event.kind, event.created_at),
         "its body is another event's",

@@ -8,12 +8,13 @@ from hashlib import sha256
 import msgspec
 
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, encode, is_hex32
+from buzznode.nostr.event import Event, Tag, encode, is_hex32
 from buzznode.nostr.filter import is_tag_letter
 from buzznode.nostr.threads import thread_of
 
 SHOWN, HIDDEN, PURGED = 0, 1, 2
 FOR_AUTHOR, FOR_TAGGED = 1, 2
+LOCAL_TAGS = b'{"local":'  # how the JSON of a `localised_entry` begins
 
 #: A pseudo-tag for `Filter.tags`, whose values are the hashes of the media that an event links to.
 MEDIA_TAG = "@"
@@ -52,6 +53,12 @@ class Entry(msgspec.Struct, gc=False):
 def entry_for(event: Event, channel: str | None, origin: int = Origin.LIVE) -> Entry:
     # Encoding afresh drops extra fields, so that only signed data is ever served.
     return Entry(event, channel, encode(event), origin)
+
+
+def localised_entry(signed: Event, tags: list[Tag], channel: str | None, origin: int) -> Entry:
+    """For an event whose tags name things by another relay's ids. It is read by `tags`, and served signed."""
+    json = LOCAL_TAGS + encode(tags) + b"," + encode(signed)[1:]
+    return Entry(msgspec.structs.replace(signed, tags=tags), channel, json, origin)
 
 
 def audience_of(event: Event) -> int:

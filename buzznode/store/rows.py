@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from buzznode.nostr.event import Event
+from buzznode.nostr.event import Event, Tag
 from buzznode.store.database import Connection
-from buzznode.store.entry import Entry
+from buzznode.store.entry import LOCAL_TAGS, Entry
 from buzznode.store.names import Names
 from buzznode.store.query import Query, select
 
@@ -16,7 +16,18 @@ decode_stored = msgspec.json.Decoder(Event).decode
 
 def to_entries(names: Names, rows: list[Any]) -> list[Entry]:
     channels = names.values
-    return [Entry(decode_stored(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
+    return [Entry(_event_in(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
+
+
+class _Localised(msgspec.Struct):
+    local: list[Tag]
+
+
+def _event_in(json: bytes) -> Event:
+    event = decode_stored(json)
+    if json.startswith(LOCAL_TAGS):
+        return msgspec.structs.replace(event, tags=msgspec.json.decode(json, type=_Localised).local)
+    return event
 
 
 def matching(db: Connection, names: Names, query: Query) -> list[Entry]:
