@@ -32,6 +32,8 @@ class Agent(msgspec.Struct, frozen=True):
     config: AgentConfig
     attestation: Tag
     communities: dict[str, int] = {}  # id -> the `seq` after which its mentions count
+    leaving: frozenset[str] = frozenset()  # communities that it has begun to leave, and no longer runs in
+    deleting: bool = False
 
 
 class Agents:
@@ -79,6 +81,8 @@ class Agents:
 
     def runs_here(self, agent: Agent, community: Community) -> bool:
         """Only the node that the owner's record names may run an agent. A node goes by its relay key."""
+        if community.id in agent.leaving:
+            return False
         record = community.log.current(self._owner.pubkey, kinds.AGENT_RECORD, agent.pubkey)
         return record is not None and record.event.tag("home") == community.relay.pubkey
 
@@ -102,6 +106,8 @@ class Agents:
         async with self._editing:
             agent = self.find(pubkey)
             config = config_from(msgspec.to_builtins(agent.config) | dict(settings))
+            if agent.deleting and config != agent.config:
+                raise BuzzError(f"{agent.config.name} is being deleted; `buzznode agent delete` finishes it")
             if replace(config, stopped=agent.config.stopped) != agent.config:  # stopping must always work
                 self.check(config, agent.pubkey)
             agent = replace(agent, config=config)
@@ -115,7 +121,19 @@ class Agents:
             agent = self.find(pubkey)
             others = {key: seq for key, seq in agent.communities.items() if key != community.id}
             joined = {} if since_seq is None else {community.id: since_seq}
-            agent = replace(agent, communities=others | joined)
+            agent = replace(agent, communities=others | joined, leaving=agent.leaving - {community.id})
+            await self._save(agent)
+        return agent
+
+    async def mark_leaving(self, pubkey: str, community: Community | None) -> Agent:
+        """Stop it in one community, or with `None`, everywhere and for good. It keeps its key."""
+        async with self._editing:
+            agent = self.find(pubkey)
+            if community:
+                agent = replace(agent, leaving=agent.leaving | {community.id})
+            else:
+                config = replace(agent.config, stopped=True)
+                agent = replace(agent, config=config, leaving=frozenset(agent.communities), deleting=True)
             await self._save(agent)
         return agent
 
@@ -163,7 +181,7 @@ class Agents:
                     "SELECT 1 FROM events WHERE author = ? AND kind = ? AND address = ?",
                     *(community.log.names.number(self._owner.pubkey), kinds.AGENT_RECORD, agent.pubkey),
                 )
-                if never_said:
+                if never_said and community.id not in agent.leaving:
                     await self.announce(agent, community, claim=True)
 
     def check(self, config: AgentConfig, pubkey: str = "") -> None:

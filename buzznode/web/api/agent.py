@@ -18,7 +18,9 @@ def describe(call: Call, agent: Agent) -> dict[str, Any]:
     runner, community, config = call.node.runner, call.community, agent.config
     kind = runner.launcher.types.get(config.type)
     is_working = any(turn.agent.pubkey == agent.pubkey for turn in runner.lanes.turns.values())
-    if community.id not in agent.communities or not runner.agents.runs_here(agent, community):
+    if agent.deleting or community.id in agent.leaving:
+        status = "deleting" if agent.deleting else "leaving"
+    elif community.id not in agent.communities or not runner.agents.runs_here(agent, community):
         status = "elsewhere"
     else:
         status = "stopped" if config.stopped else "working" if is_working else "idle"
@@ -30,6 +32,8 @@ def describe(call: Call, agent: Agent) -> dict[str, Any]:
         "workspace": str(runner.folders.own_workspace(agent)),
         "enforced": bool(kind and kind.asks),  # whether it is known to ask before it acts
         "channels": [channels.title(call.me, c) for c in call.me.channels() if agent.pubkey in c.members],
+        "communities": [each.name for each in call.node.communities if each.id in agent.communities],
+        "archived": agent.pubkey in community.state.archived,
         "today": runner.budgets.spending(agent.pubkey),
     }
 
@@ -37,7 +41,9 @@ def describe(call: Call, agent: Agent) -> dict[str, Any]:
 @operation
 async def list_(call: Call) -> list[dict[str, Any]]:
     return [
-        describe(call, agent) for agent in call.node.runner.agents if call.community.id in agent.communities
+        describe(call, agent)
+        for agent in call.node.runner.agents
+        if call.community.id in agent.communities or agent.deleting
     ]
 
 
