@@ -41,6 +41,7 @@ class Setup(NamedTuple):
 
     name: str
     owner: Signer
+    founds: bool = True  # a second machine joins its owner's communities instead
 
 
 class Identity(msgspec.Struct):
@@ -116,7 +117,8 @@ async def _create_identity(db: Database, keys: Keys, setup: Setup) -> Identity:
         keys.put(connection, setup.owner)
         keys.put(connection, relay)
         put_setting(connection, "identity", identity)
-        put_setting(connection, "first_run", first_run)
+        if setup.founds:
+            put_setting(connection, "first_run", first_run)
 
     await db.write(save)
     return identity

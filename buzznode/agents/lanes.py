@@ -159,7 +159,7 @@ class Lanes:
     def _may_run(self, wake: Wake, agent: Agent, community: Community) -> bool:
         """If not, the wake is given the state that says why."""
         runtime, limit = self._runtime, self._runtime.agents.device.hop_limit
-        if is_answered(wake, community):
+        if not wake.unfinished and is_answered(wake, community):
             runtime.wakes.move(wake, "answered")
         elif reason := refusal(wake, agent, community):
             runtime.wakes.move(wake, "refused", reason)

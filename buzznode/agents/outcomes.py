@@ -86,8 +86,12 @@ async def settle_failed(
 def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: str) -> None:
     """For a turn that the node ended. Only one that had done nothing yet runs again unasked."""
     if is_answered(wake, community):
-        wake.posted = True
-        runtime.wakes.move(wake, "answered", f"{why} after the reply, before the turn had ended.")
+        wake.posted = wake.unfinished = True
+        if wake.steered:
+            reason = f"{why} in the middle of a turn that this message had joined. It may be unanswered."
+            runtime.wakes.move(wake, "interrupted", reason, "resume")
+        else:
+            runtime.wakes.move(wake, "answered", f"{why} after the reply, before the turn had ended.")
     elif wake.acted or wake.attempts >= MAX_ATTEMPTS:
         runtime.wakes.move(wake, "interrupted", f"{why} in the middle of the turn.", "resume")
     else:

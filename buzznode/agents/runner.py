@@ -45,7 +45,10 @@ class Runner(Runtime):
         await self.launcher.reap()
         await self.agents.finish_announcing()
         for wake in list(self.wakes.open.values()):
-            if wake.state == "running" and (community := self.communities.get(wake.community)):
+            was_running = wake.state == "running" or (
+                wake.state == "queued" and wake.steered and not wake.unfinished
+            )
+            if was_running and (community := self.communities.get(wake.community)):
                 outcomes.settle_cut_short(self, community, wake, "The node stopped")
 
     async def follow(self, community: Community) -> None:
@@ -170,9 +173,9 @@ class Runner(Runtime):
 
     async def retry(self, wake: Wake) -> None:
         """Run again a wake that got no answer. If its turn had begun to act, the agent is told so."""
-        if wake.state not in ("failed", "silent", "refused", "interrupted"):
+        if wake.state not in ("failed", "silent", "refused", "interrupted") and not wake.may_go_on:
             raise BuzzError(f"wake {wake.id} is {wake.state}, so it cannot be run again")
-        wake.resumed = wake.acted or wake.state == "interrupted"
+        wake.resumed = wake.acted or wake.unfinished or wake.state == "interrupted"
         await self._queue_again(wake)
 
     async def dismiss(self, wake: Wake) -> None:

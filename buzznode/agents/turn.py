@@ -88,7 +88,7 @@ class Turn:
 
     def take(self, wake: Wake) -> None:
         wake.attempts += 1
-        wake.turn = self.record.id
+        wake.turn, wake.steered, wake.unfinished = self.record.id, wake is not self.wakes[0], False
         self._runtime.wakes.move(wake, "running")
 
     async def run(self) -> None:
@@ -135,7 +135,10 @@ class Turn:
                 text = await steering_text(self._runtime, self._member, self.place, wake, seen)
             except BuzzError:
                 return False
-            if not await session.steer(text):
+            wake.steered = True
+            await self._runtime.wakes.save([wake])  # before any post can name it
+            if not (self.can_steer and wake.state == "queued" and await session.steer(text)):
+                wake.steered = False
                 return False
             self.wakes.append(wake)
             self.take(wake)

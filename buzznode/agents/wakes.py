@@ -42,6 +42,8 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     not_before: float = 0  # by the wall clock, which keeps going while a laptop sleeps
     acted: bool = False  # whether its turn has done anything that running it again would repeat
     posted: bool = False
+    steered: bool = False  # it joined another wake's turn, whose posts may or may not answer it
+    unfinished: bool = False  # its turn was cut short after a post, so the owner may still resume it
     resumed: bool = False
     unposted: str = ""  # what the agent said and did not post, for the owner to see
     turn: int | None = None
@@ -50,6 +52,10 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     @property
     def has_message(self) -> bool:
         return self.source == "message"
+
+    @property
+    def may_go_on(self) -> bool:
+        return self.state == "answered" and self.unfinished
 
     @property
     def is_open(self) -> bool:

@@ -161,3 +161,30 @@ async def test_a_restart_settles_each_turn_by_how_far_it_had_come(tmp_path):
         answers = [(await node.texts(thread=message))[1:] for message in messages]
         assert answers == [["thought"], ["resumed"], [], ["replied"]]
         assert await node.call("wake.list") == []
+
+
+async def test_a_reply_that_may_not_have_been_the_last_leaves_the_turn_resumable(tmp_path):
+    async with running_node(tmp_path) as node:
+        await node.add_agent(
+            "Echo",
+            {"when": "<resumed>", "steps": [reply("resumed")]},
+            on_request("first", {"wait_for": str(tmp_path / "go")}, reply("about the first"), HANG),
+        )
+        first = await node.send("@Echo first")
+        await node.wake_in(first, "running")
+        second = await node.send("@Echo second", reply_to=first)
+        steered = await node.wake_in(second, "running")
+        (tmp_path / "go").touch()
+        await node.until(lambda: steered.posted)
+
+    async with running_node(tmp_path) as node:
+        found = [(await node.call("wake.why", event=message))[0] for message in (first, second)]
+        assert [(wake["state"], wake["actions"]) for wake in found] == [
+            ("answered", ["resume"]),
+            ("interrupted", ["resume", "dismiss"]),
+        ]
+
+        assert await node.call("wake.act", action="resume") == [steered.id]
+
+        assert await node.call("wake.settle") == []
+        assert (await node.texts(thread=first))[2:] == ["about the first", "resumed"]

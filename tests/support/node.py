@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from http.client import HTTPConnection
 
 import msgspec
 import pytest
@@ -153,6 +154,24 @@ class NodeProcess:
 
     def json_lines(self, *arguments):
         return [json.loads(line) for line in self.run(*arguments, "--json").stdout.splitlines()]
+
+    def call(self, operation, /, **arguments):
+        """An operation of the running node, without the cost of starting a command."""
+        address = Home(self.home).address()
+        with closing(HTTPConnection("127.0.0.1", address.port, timeout=PATIENCE_SECONDS * 3)) as connection:
+            headers = {"Authorization": f"Bearer {address.token}"}
+            connection.request("POST", f"/api/{operation}", json.dumps(arguments), headers)
+            *items, last = map(json.loads, connection.getresponse())
+        assert "result" in last, last
+        return last["result"] if last["result"] is not None else [line["item"] for line in items]
+
+    def texts(self, channel="general", **arguments):
+        (page,) = self.call("message.read", channel=channel, **{"limit": 10_000} | arguments)
+        return [message["text"] for message in page["messages"]]
+
+    def settle(self):
+        """Wait until no wake is queued or running, and return those that wait for the owner."""
+        return self.call("wake.settle")
 
     def add_agent(self, name, *rules, options=()):
         pairs = [

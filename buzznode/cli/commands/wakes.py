@@ -34,6 +34,13 @@ def list_(agent: str | None, state: str | None, recent: bool, limit: int) -> Non
     show(call("wake.list", agent=agent, state=state, recent=recent, limit=limit), wakes_table)
 
 
+@command.command()
+@json_option
+def wait() -> None:
+    """Wait until the agents have done all that they can without you, then list what is left."""
+    show(call("wake.settle", serve=True), wakes_table)
+
+
 def _add_action(action: str, summary: str) -> None:
     @command.command(action, help=summary)
     @click.argument("wakes", nargs=-1, type=int)

@@ -16,7 +16,7 @@ Action = Literal["release", "retry", "resume", "dismiss", "post"]
 def actions_for(wake: Wake) -> list[Action]:
     if wake.state == "held":
         return ["release", "dismiss"]
-    if wake.state == "interrupted":
+    if wake.state == "interrupted" or wake.may_go_on:
         return ["resume", "dismiss"] if wake.hold else ["resume"]
     if wake.state == "silent" and wake.unposted and wake.channel:
         return ["post", "retry"]
@@ -45,6 +45,26 @@ async def list_(
     """Those that are not done yet; or, with `recent` or a `state`, the latest. Oldest first."""
     wakes = await _select(call, agent, recent=recent or state is not None)
     return [describe(call, wake) for wake in wakes if state in (None, wake.state)][-limit:]
+
+
+@operation
+async def settle(call: Call) -> list[dict[str, Any]]:
+    """Wait until the agents have done all that they can without the owner, and list what is left."""
+    runner = call.node.runner
+    while True:
+        changed = runner.changes.next()
+        asking = {approval.wake for approval in runner.approvals.waiting() if approval.state == "pending"}
+        blocked = {key for key, turn in runner.lanes.turns.items() if asking & {w.id for w in turn.wakes}}
+        is_busy = any(
+            wake.state in ("queued", "running")
+            and not runner.obstacle(wake)
+            and runner.locate(wake)[2].conversation not in blocked
+            for wake in runner.wakes.open.values()
+            if runner.agents.get(wake.agent)
+        )
+        if not is_busy and runner.is_caught_up(call.community):
+            return await list_(call)
+        await changed.wait()
 
 
 @operation

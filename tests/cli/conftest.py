@@ -1,0 +1,3 @@
+from tests.support.keychain import keychain
+
+__all__ = ["keychain"]

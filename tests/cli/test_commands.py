@@ -1,0 +1,96 @@
+"""The commands, as the docs give them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from buzznode.nostr.event import parse_event, verify
+from tests.support.node import on_request, reply
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_a_conversation_from_the_terminal(node_process, running):
+    node = node_process
+    owner = node.json("init", "--name", "Ada")["owner"]
+    if running:
+        node.start()
+    node.run("channel", "create", "hives", "--private")
+    node.add_agent("Echo", on_request(r"say (\w+)", reply(r"\1")), options=["--channel", "hives"])
+
+    asked = node.json("send", "hives", "hello \x1b[2J")
+    answered = node.run(
+        "send", "hives", "-", "--reply-to", asked["id"][:8], "--wait", stdin="@Echo say nectar\n"
+    )
+
+    assert "Echo (scripted)" in answered.stdout
+    events = node.json_lines("read", "hives", "--thread", asked["id"])
+    assert [event["content"] for event in events] == ["hello \x1b[2J", "@Echo say nectar", "nectar"]
+    for event in events:
+        verify(parse_event(json.dumps(event)))
+    assert "\x1b" not in node.run("read", "hives").stdout
+    assert node.run("why", events[1]["id"][:8]).stdout == "Echo (scripted): answered.\n"
+    assert len(node.json_lines("search", "nectar")) == 2
+    assert {channel["name"] for channel in node.json("channel", "list")} == {"general", "hives"}
+    status = node.json("status")
+    assert (status["owner"], status["running"], status["relay"][:5]) == (owner, running, "ws://")
+
+
+def test_stopping_approving_and_releasing_from_the_terminal(node_process):
+    node = node_process.start()
+    rule = on_request("", {"run": ["touch", "made"]}, reply("made it"))
+    node.add_agent("Maker", rule, options=["--workspace", ".", "--daily-turns", "0"])
+    node.run("agent", "stop", "Maker")
+
+    assert "Maker is stopped" in node.run("send", "general", "@Maker go", "--wait", status=1).stderr
+    node.run("agent", "start", "Maker")
+    assert "daily budget" in node.run("wakes", "wait").stdout
+    node.run("agent", "edit", "Maker", "--daily-turns", "1")
+    assert "waits for your approval" in node.run("wakes", "wait").stdout
+    assert "touch made" in node.run("approvals").stdout
+    node.run("approvals", "allow", node.json("approvals")[0]["id"], "--always")
+
+    assert node.json("wakes", "wait") == []
+    assert (node.folder / "made").exists()
+    assert "touch made" in node.run("approvals", "rules").stdout
+    node.run("send", "general", "@Maker again", "--wait", status=1)
+    node.run("wakes", "release", "--all")
+    assert node.settle() == []
+    assert len(node.json("agent", "activity", "Maker")) == 2
+
+
+def test_mistakes_get_a_message_and_no_traceback(node_process):
+    assert "buzznode init" in node_process.run("status", status=1).stderr
+    node_process.run("init")
+    node_process.start()
+    mistakes = {
+        ("init",): "node",
+        ("send", "nowhere", "hi"): "nowhere",
+        ("send", "general", " "): "error: ",
+        ("send", "general", "\udcff"): "error: ",
+        ("read", "general", "--thread", "abcdef12"): "abcdef12",
+        ("read", "general", "--community", "other"): "no community is called 'other'",
+        ("agent", "add", "Pi", "--type", "pi"): "--permissions trusted",
+        ("agent", "add", "X", "--type", "nonesuch"): "no agent type 'nonesuch'",
+        ("agent", "stop", "Nobody"): "no agent called 'Nobody'",
+    }
+    for arguments, words in mistakes.items():
+        finished = node_process.run(*arguments, status=1)
+        assert (words in finished.stderr, "Traceback" in finished.stderr, finished.stdout) == (
+            True,
+            False,
+            "",
+        )
+
+
+def test_the_demo_leaves_a_program_that_runs(node_process, tmp_path):
+    node_process.env = {"PATH": "", "TMPDIR": str(tmp_path)}
+
+    printed = node_process.run("demo", "--headless").stdout
+
+    speakers = [line.split("  ")[0] for line in printed.splitlines() if "  re " in line]
+    assert speakers == ["Planner (scripted)", "Builder (scripted)"] * 2 + ["Planner (scripted)"]
+    (program,) = tmp_path.glob("*/honey.py")
+    assert subprocess.check_output([sys.executable, program], text=True).split()[:2] == ["Heather", "21.5"]
+    assert list(tmp_path.iterdir()) == [program.parent]
