@@ -23,7 +23,7 @@ def node_with(folder, model, *kinds):
     """Each agent is named after its type, and they share the folder `work`."""
     agents = RealAgents(folder / "user", model.url, kinds)
     (folder / "work").mkdir()
-    with NodeProcess(folder, agents.env) as node:
+    with NodeProcess(folder, agents.env | {"SHELL": "/bin/sh"}) as node:
         node.start().run("channel", "bind", "general", "work")
         for kind in kinds:
             options = [f"--option={key}={value}" for key, value in agents.options(kind).items()]
