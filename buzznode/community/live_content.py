@@ -16,15 +16,19 @@ from buzznode.store.log import EventLog
 from buzznode.store.transaction import parse_coordinate
 
 NOT_DELETABLE = "invalid: deletion target not found or not deletable by you"
-_WINDOWS = dict.fromkeys(kinds.ROSTER_COMMANDS, 120) | {kinds.OBSERVER_FRAME: 300}
-_CANVAS_LEAD_SECONDS = 300
+#: How many seconds behind this node's clock, and ahead of it, an event may be dated.
+_USUAL_WINDOW = (CLOCK_WINDOW_SECONDS, CLOCK_WINDOW_SECONDS)
+_WINDOWS = dict.fromkeys(kinds.ROSTER_COMMANDS, (120, 120)) | {
+    kinds.OBSERVER_FRAME: (300, 300),
+    kinds.CANVAS: (CLOCK_WINDOW_SECONDS, 300),
+    kinds.GIFT_WRAP: (2 * 86400 + CLOCK_WINDOW_SECONDS, CLOCK_WINDOW_SECONDS),  # NIP-17 backdates at random
+}
 
 
 def check_clock(event: Event) -> None:
     lead = event.created_at - time.time()
-    if abs(lead) > _WINDOWS.get(event.kind, CLOCK_WINDOW_SECONDS) or (
-        event.kind == kinds.CANVAS and lead > _CANVAS_LEAD_SECONDS
-    ):
+    behind, ahead = _WINDOWS.get(event.kind, _USUAL_WINDOW)
+    if not -behind <= lead <= ahead:
         raise Refused("invalid: event timestamp too far from server time")
 
 

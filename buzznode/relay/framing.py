@@ -16,12 +16,14 @@ def header(size: int) -> bytes:
     return bytes((_WHOLE_TEXT, marker)) + size.to_bytes(width)
 
 
-def frame_each(before: bytes, bodies: Sequence[bytes], after: bytes) -> bytes:
-    """A server's frame for each body, with the same bytes around each."""
+def frame_each(before: bytes, bodies: Sequence[bytes], after: bytes, last: bytes) -> bytes:
+    """A server's frame for each body, with the same bytes around each; then one for `last`, unless empty."""
     extra = len(before) + len(after)
     parts = [b"", before, b"", after] * len(bodies)
     parts[0::4] = [header(len(body) + extra) for body in bodies]
     parts[2::4] = bodies
+    if last:
+        parts += header(len(last)), last
     return b"".join(parts)
 
 

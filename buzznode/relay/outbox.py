@@ -5,6 +5,7 @@ from contextlib import suppress
 import trio
 
 from buzznode.relay.limits import MAX_UNSENT_BYTES
+from buzznode.relay.tcp import LeanStream
 
 
 class Outbox:
@@ -12,6 +13,7 @@ class Outbox:
 
     def __init__(self, stream: trio.abc.Stream) -> None:
         self._stream = stream
+        self._send_nowait = stream.send_nowait if isinstance(stream, LeanStream) else None
         self._chunks: list[bytes] = []
         self._unsent = 0
         self._filled = trio.lowlevel.ParkingLot()
@@ -27,6 +29,16 @@ class Outbox:
                 self._filled.unpark_all()
             self._chunks.append(data)
             self._unsent += len(data)
+
+    def write(self, data: bytes) -> None:
+        """For what is a batch already: it goes at once if it can, without a turn of the event loop."""
+        if data and self._send_nowait and not (self._unsent or self._broken):
+            try:
+                data = data[self._send_nowait(data) :]
+            except trio.BrokenResourceError:
+                self.abort()
+        if data:
+            self.add(data)
 
     def abort(self) -> None:
         """Drop what is unsent, and close the stream."""

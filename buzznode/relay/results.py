@@ -1,6 +1,7 @@
 """Stored events on their way to a client, in bounded memory however large they are."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from buzznode.nostr.filter import Filter
 from buzznode.relay.limits import MAX_LIMIT
@@ -19,6 +20,9 @@ def cap_limit(wanted: Filter, default: int = MAX_LIMIT, most: int = MAX_LIMIT) -
 
 def runs(log: EventLog, bodies: list[Body]) -> Iterator[list[bytes]]:
     """The JSON of each event, in runs that end at a large one. One that has since gone is left out."""
+    if int not in map(type, bodies):
+        yield cast(list[bytes], bodies)
+        return
     run: list[bytes] = []
     for body in bodies:
         if isinstance(body, bytes):

@@ -48,6 +48,7 @@ class Subscription:
         community, log = self._community, self._community.log
         head = log.head
         sent: set[int] = set()
+        unsent: list[bytes] = []  # the last run waits, to share a write with the EOSE
         for wanted in self.filters:
             if not cap_limit(wanted):
                 continue
@@ -59,9 +60,11 @@ class Subscription:
                 await self._socket.drained()
                 if not self.is_open:
                     return
-                self._socket.send_each(self._before, run, b"]")
+                if unsent:
+                    self._socket.send_each(self._before, unsent, b"]")
+                unsent = run
         if self.is_open:
-            self._socket.send(b'["EOSE",%b]' % self._quoted_name)
+            self._socket.send_each(self._before, unsent, b"]", b'["EOSE",%b]' % self._quoted_name)
             held, self._held = self._held, None
             if held:
                 self.offer(held)

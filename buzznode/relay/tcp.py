@@ -23,16 +23,17 @@ class LeanStream(trio.abc.Stream):
             except OSError as error:
                 raise trio.BrokenResourceError from error
 
+    def send_nowait(self, data: bytes | bytearray | memoryview) -> int:
+        """How much of it the system took."""
+        try:
+            return self._socket.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError as error:
+            raise trio.BrokenResourceError from error
+
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        while True:
-            try:
-                sent = self._socket.send(data)
-            except BlockingIOError:
-                sent = 0
-            except OSError as error:
-                raise trio.BrokenResourceError from error
-            if sent == len(data):
-                return
+        while (sent := self.send_nowait(data)) < len(data):
             data = memoryview(data)[sent:]
             await self.wait_send_all_might_not_block()
 

@@ -194,10 +194,10 @@ class WebSocket:
                 self._connection.masked(message) if is_client else header(len(message)) + message
             )
 
-    def send_each(self, before: bytes, bodies: Sequence[bytes], after: bytes) -> None:
-        """A server's message for each body, with the same bytes around each."""
-        if bodies and not self._connection.closed:
-            self._outbox.add(frame_each(before, bodies, after))
+    def send_each(self, before: bytes, bodies: Sequence[bytes], after: bytes, last: bytes = b"") -> None:
+        """A server's message for each body, with the same bytes around each; then `last`, if given."""
+        if not self._connection.closed:
+            self._outbox.write(frame_each(before, bodies, after, last))
 
     async def drained(self) -> None:
         """Wait until little is unsent, or nothing can be. Not a checkpoint otherwise."""

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -23,6 +23,9 @@ Connection = apsw.Connection
 INLINE_READ_SECONDS = 0.004  # a read that takes longer starts again in a thread
 READ_TIMEOUT_SECONDS = 30
 _PROGRESS_STEPS = 20_000
+_FOLD_PAGES = 16_000
+_FOLD_IN_A_LULL_PAGES = 500
+_LULL_SECONDS = 0.1
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +50,8 @@ class Database:
         self.path = path
         self.on_rollback: Callable[[Connection], None] = lambda db: None
         self._writer = _connect_writer(path, file_format)
+        self._wal_pages = 0
+        self._writer.set_wal_hook(self._note_wal)  # in place of SQLite's own folding, which delays an OK
         self._reader = self._connect_reader()
         self._deadline = float("inf")
         self._reader.set_progress_handler(lambda: perf_counter() > self._deadline, _PROGRESS_STEPS)
@@ -124,14 +129,12 @@ class Database:
         return await self.write(lambda db: fetch(db, sql, *values))
 
     def _connect_reader(self) -> Connection:
-        db = Connection(str(self.path), flags=apsw.SQLITE_OPEN_READONLY, statementcachesize=256)
-        db.set_busy_timeout(5000)
-        db.pragma("cache_size", -16_000)
-        db.pragma("temp_store", "memory")
+        db = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
+        db.pragma("mmap_size", 2**36)  # so readers share the system's cache, and need little of their own
         return db
 
     def _write_forever(self) -> None:
-        while job := self._jobs.get():
+        while job := self._next_job():
             jobs = [job]
             try:
                 while job := self._jobs.get_nowait():
@@ -140,6 +143,21 @@ class Database:
             except Empty:
                 pass
             self._token.run_sync_soon(_report, jobs, self._commit(jobs))
+
+    def _next_job(self) -> _Job | None:
+        """Fold the WAL into the file first if it is long, or in a lull: pages there cost readers a copy."""
+        if self._wal_pages > _FOLD_IN_A_LULL_PAGES:
+            if self._wal_pages < _FOLD_PAGES:
+                with suppress(Empty):
+                    return self._jobs.get(timeout=_LULL_SECONDS)
+            self._wal_pages = 0
+            with suppress(apsw.Error):  # it loses nothing, and the next commit tries again
+                self._writer.wal_checkpoint()
+        return self._jobs.get()
+
+    def _note_wal(self, db: Connection, name: str, pages: int) -> int:
+        self._wal_pages = pages
+        return apsw.SQLITE_OK
 
     def _commit(self, jobs: list[_Job]) -> list[tuple[Any, Exception | None]]:
         db = self._writer
@@ -242,21 +260,27 @@ def _report(jobs: list[_Job], outcomes: list[tuple[Any, Exception | None]]) -> N
             logger.exception("a write's callback failed")
 
 
+def _connect(path: Path, flags: int) -> Connection:
+    db = Connection(str(path), flags=flags, statementcachesize=256)
+    db.set_busy_timeout(5000)
+    # Or SQLite plans a statement afresh each time its LIMIT is bound, which costs more than running it.
+    db.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
+    db.pragma("temp_store", "memory")
+    return db
+
+
 def _connect_writer(path: Path, file_format: Format) -> Connection:
-    db = Connection(str(path), statementcachesize=256)
+    db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
     try:
         is_new = not db.execute("SELECT count(*) FROM sqlite_schema").get
         if not is_new:
             file_format.check(db)
-        db.set_busy_timeout(5000)
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("fullfsync", True)  # macOS's plain fsync stops at the drive's cache
         db.pragma("secure_delete", True)
         db.pragma("foreign_keys", True)
-        db.pragma("temp_store", "memory")
         db.pragma("cache_size", -32_000)
-        db.pragma("wal_autocheckpoint", 8000)
         if is_new:
             file_format.create(db)
     except BaseException:

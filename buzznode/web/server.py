@@ -3,7 +3,7 @@
 import errno
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
@@ -22,7 +22,8 @@ HEAD_SECONDS = 20
 MAX_HEAD_BYTES = 2**16
 MAX_PUBLIC_CONNECTIONS = 512
 _LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
-_FOREIGN_HOST = "this node answers only to localhost, 127.0.0.1 and [::1]"
+_FOREIGN_HOST = "this node does not answer to that host name"
+Hosts = Callable[[str], object]
 
 logger = logging.getLogger(__name__)
 
@@ -37,14 +38,20 @@ async def listen(port: int) -> list[trio.SocketListener]:
 
 
 async def serve(
-    listeners: Sequence[trio.abc.Listener[Any]], app: ASGIApp, relay: Relay, *, public: bool = False
+    listeners: Sequence[trio.abc.Listener[Any]],
+    app: ASGIApp,
+    relay: Relay,
+    *,
+    public: bool = False,
+    hosts: Hosts = _LOOPBACK_HOST.fullmatch,
 ) -> None:
     """Serve until cancelled, then close the listeners.
 
-    `public` is for TLS listeners that other machines reach: any `Host` is taken, clients are rate-limited,
-    and they sign `https` and `wss` URLs. The app finds it in `request.state.public`.
+    `public` is for TLS listeners that other machines reach: clients are rate-limited, and sign `https` and
+    `wss` URLs. The app finds it in `request.state.public`. `hosts` says which `Host` headers name this node:
+    a proof that was signed for another relay must not work here.
     """
-    guarded = _guarded(app, public)
+    guarded = _guarded(app, public, hosts)
     connections = 0
 
     async def connection(stream: trio.abc.Stream) -> None:
@@ -53,7 +60,7 @@ async def serve(
         try:
             if not public or connections <= MAX_PUBLIC_CONNECTIONS:
                 with suppress(trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError):
-                    await _route(stream, guarded, relay, public)
+                    await _route(stream, guarded, relay, public, hosts)
         except Exception:
             logger.exception("a connection failed")
         finally:
@@ -62,7 +69,7 @@ async def serve(
     await trio.serve_listeners(connection, list(listeners))
 
 
-async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bool) -> None:
+async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bool, hosts: Hosts) -> None:
     try:
         request, seen = await _read_head(stream)
     except h11.RemoteProtocolError as error:
@@ -73,7 +80,7 @@ async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bo
         return None
     headers = Headers(raw=list(request.headers))
     host, target = headers.get("host", ""), request.target.decode("latin-1")
-    if not (public or _LOOPBACK_HOST.fullmatch(host)):
+    if not hosts(host):
         return await _refuse(stream, 403, _FOREIGN_HOST)
     if _is_foreign_page(headers.get("origin", "")):
         return await _refuse(stream, 403, "pages from other sites may not connect")
@@ -103,9 +110,9 @@ def _is_foreign_page(origin: str) -> bool:
     return scheme in ("http", "https", "null") and not _LOOPBACK_HOST.fullmatch(host)
 
 
-def _guarded(app: ASGIApp, public: bool) -> ASGIApp:
+def _guarded(app: ASGIApp, public: bool, hosts: Hosts) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        if public or _LOOPBACK_HOST.fullmatch(Headers(scope=scope).get("host", "")):
+        if hosts(Headers(scope=scope).get("host", "")):
             scheme = "https" if public else "http"
             await app({**scope, "scheme": scheme, "state": {"public": public}}, receive, send)
         else:

@@ -37,16 +37,7 @@ PURGES = {
 }
 
 
-EDIT_SURVIVES = pytest.mark.xfail(reason="the log purges only the shown edits of the deleter's own")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=[EDIT_SURVIVES] * name.startswith(("edited by", "edited,")))
-        for name in PURGES
-    ],
-)
+@pytest.mark.parametrize("name", PURGES)
 async def test_purged_text_is_gone_from_the_file(tmp_path, wall_clock, name):
     def is_on_disk():
         # The index shares the start of a word with the one before it.

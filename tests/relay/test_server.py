@@ -158,7 +158,7 @@ async def test_every_community_has_its_own_address_and_the_first_has_the_root(tm
         assert (await site.call(site.owner, "/c/unknown/query", [])).status_code == 404
 
 
-async def test_a_public_listener_serves_tls_to_any_host_name(tmp_path):
+async def test_a_public_listener_serves_tls_under_its_own_names(tmp_path):
     key, name, today = ec.generate_private_key(ec.SECP256R1()), x509.Name([]), datetime.datetime.now()
     certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, today, today).sign(
         key, hashes.SHA256()
@@ -170,7 +170,8 @@ async def test_a_public_listener_serves_tls_to_any_host_name(tmp_path):
     server.load_cert_chain(tmp_path / "tls.pem")
     trusting.check_hostname, trusting.verify_mode = False, ssl.CERT_NONE
 
-    async with running_relay(tmp_path, public=True, wrap=lambda tcp: trio.SSLListener(tcp, server)) as site:
+    options = {"wrap": lambda tcp: trio.SSLListener(tcp, server), "hosts": lambda host: host != "other.test"}
+    async with running_relay(tmp_path, public=True, **options) as site:
         url = f"wss://127.0.0.1:{site.port}"
         with pytest.raises(websocket.SocketClosed, match=r"cannot connect.*certificate"):
             async with websocket.connect(url):
@@ -179,10 +180,15 @@ async def test_a_public_listener_serves_tls_to_any_host_name(tmp_path):
             client = Client(socket, url, site.owner)
             assert await client.authenticate() == [True, ""]
             await client.post(1)
-        stream = await trio.open_ssl_over_tcp_stream("127.0.0.1", site.port, ssl_context=trusting)
-        await stream.send_all(head("/info", Host="relay.example.test"))
-        assert (await read_until(stream, b"\r\n")).startswith(b"HTTP/1.1 200")
-        await trio.aclose_forcefully(stream)
+        for request, status in (
+            (head("/info", Host="relay.example.test"), b"200"),
+            (head("/info", Host="other.test"), b"403"),
+            (head("/", Host="other.test", Upgrade="websocket"), b"403"),
+        ):
+            stream = await trio.open_ssl_over_tcp_stream("127.0.0.1", site.port, ssl_context=trusting)
+            await stream.send_all(request)
+            assert (await read_until(stream, b"\r\n")).split()[1] == status
+            await trio.aclose_forcefully(stream)
 
 
 async def test_a_refused_upgrade_tells_the_connecting_side_why(tmp_path):

@@ -154,7 +154,9 @@ class Site:
 
 
 @asynccontextmanager
-async def running_relay(folder, *, owner=None, routes=(), public=False, wrap=lambda listener: listener):
+async def running_relay(
+    folder, *, owner=None, routes=(), public=False, wrap=lambda listener: listener, **serving
+):
     """`routes` come after the relay's, as the UI's do."""
     owner = owner or Signer()
     async with open_database(folder / "node.db", NODE) as db, background() as nursery:
@@ -167,6 +169,6 @@ async def running_relay(folder, *, owner=None, routes=(), public=False, wrap=lam
             base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=None, verify=_unused_tls()
         )
         async with background() as server, http, AsyncExitStack() as stack:
-            server.start_soon(partial(serve, [wrap(listener)], app, relay, public=public))
+            server.start_soon(partial(serve, [wrap(listener)], app, relay, public=public, **serving))
             site = Site(communities, relay, port, public, http, stack)
             yield site
