@@ -103,7 +103,7 @@ async def test_each_request_on_a_kept_connection_is_checked_and_may_upgrade(tmp_
         await stream.send_all(head())
         await read_until(stream, b"home")
         await stream.send_all(head(Host="example.test"))
-        assert (await read_until(stream, b"[::1]")).startswith(b"HTTP/1.1 403")
+        assert (await read_until(stream, b"host name")).startswith(b"HTTP/1.1 403")
         await stream.send_all(head(**UPGRADE))
         assert (await read_until(stream, b'["AUTH"')).startswith(b"HTTP/1.1 101")
 
