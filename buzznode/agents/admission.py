@@ -4,6 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 import trio
+from msgspec.structs import replace
 
 from buzznode.agents.eligibility import is_answered, refusal
 from buzznode.agents.grants import HOPS_TAG
@@ -18,7 +19,7 @@ from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event
-from buzznode.nostr.threads import root_of, time_ms
+from buzznode.nostr.threads import ANSWERS_TAG, root_of, time_ms
 from buzznode.store.entry import Entry, Origin
 from buzznode.store.settings import put_position, read_position
 
@@ -54,16 +55,27 @@ class Admission:
             changes.notify("admitted", self._community.id)
             batch = await self._community.log.after(self.position)
             try:
-                await self._admit(batch.entries, batch.upto)
+                await self._admit(batch.entries, self._agents(), batch.upto)
+                self._settle_answered_elsewhere(batch.entries)
+                self.position = batch.upto
             except BuzzError as error:
                 logger.error("could not record mentions, and will try again: %s", error)
                 await trio.sleep(_RETRY_SECONDS)
 
+    async def revisit(self, agent: Agent, after: int) -> None:
+        """Admit mentions from before the agent was here, as for one that has moved from another node."""
+        upto = agent.communities[self._community.id]  # the follower takes the rest, so the two cannot race
+        earlier = replace(agent, communities={self._community.id: after})
+        while after < upto:
+            entries, after = await self._community.log.after(after)
+            await self._admit([entry for entry in entries if entry.seq <= upto], [earlier], None)
+
     def _agents(self) -> list[Agent]:
         return [agent for agent in self._runtime.agents if self._community.id in agent.communities]
 
-    async def _admit(self, entries: list[Entry], upto: int) -> None:
-        runtime, agents = self._runtime, {agent.pubkey: agent for agent in self._agents()}
+    async def _admit(self, entries: list[Entry], listeners: list[Agent], upto: int | None) -> None:
+        """`upto` is the follower's position, to be saved with the wakes."""
+        runtime, agents = self._runtime, {agent.pubkey: agent for agent in listeners}
         subscribers = [key for key, agent in agents.items() if agent.config.rules]
         found: dict[tuple[str, str], Wake] = {}
         for entry in entries:
@@ -74,7 +86,9 @@ class Admission:
             if known.community == self._community.id:
                 found.pop((known.agent, known.cause), None)
         wakes = list(found.values())
-        if wakes or upto - self._saved > _SAVE_EVERY:
+        if upto is None:
+            await runtime.wakes.add(wakes)
+        elif wakes or upto - self._saved > _SAVE_EVERY:
             await runtime.wakes.add(wakes, lambda db: put_position(db, _FOLLOWER, self._community.id, upto))
             self._saved = upto
         for wake in wakes:
@@ -82,7 +96,18 @@ class Admission:
                 await self._obey(wake, wake.label)
             elif wake.state == "held":
                 await mark_held(runtime, wake)
-        self.position = upto
+
+    def _settle_answered_elsewhere(self, entries: list[Entry]) -> None:
+        wakes = self._runtime.wakes
+        answers = {
+            (entry.event.pubkey, cause)
+            for entry in entries
+            if entry.origin != Origin.LIVE
+            for cause in entry.event.values(ANSWERS_TAG)
+        }
+        for wake in list(wakes.open.values()) if answers else ():
+            if (wake.agent, wake.cause) in answers and wake.state != "running" and not wake.posted:
+                wakes.move(wake, "answered")
 
     def _addressed(self, entry: Entry, subscribers: list[str]) -> list[str]:
         event = entry.event
@@ -112,7 +137,7 @@ class Admission:
             label=label,
             seq=entry.seq,
             at_ms=time_ms(message.event),
-            hops=self._hops(agent, entry),
+            hops=hops_of(self._runtime, community, agent.pubkey, event),
         )
         self._judge(wake, agent, entry)
         return wake
@@ -127,7 +152,11 @@ class Admission:
                 return word
         if channel.is_dm and event.kind in CHAT_KINDS:
             # Between two agents even a DM takes a mention, or every answer would draw another.
-            is_to_it = len(channel.members) == 2 and event.kind != kinds.EDIT and not self._is_agent(event)
+            is_to_it = (
+                len(channel.members) == 2
+                and event.kind != kinds.EDIT
+                and not _is_agent(self._community, event)
+            )
             return "mention" if mentioned or is_to_it else None
         rule = first_match(agent.config.rules or MENTIONS, event, channel.id, mentioned=mentioned)
         if rule is None or not (mentioned or self._answers(agent, event, is_dm=channel.is_dm)):
@@ -166,14 +195,17 @@ class Admission:
             mode == "anyone" or (mode == "allowlist" and event.pubkey in agent.config.allowlist)
         )
 
-    def _is_agent(self, event: Event) -> bool:
-        return event.pubkey in self._community.state.owners or owner_of_event(event) is not None
 
-    def _hops(self, agent: Agent, entry: Entry) -> int:
-        if not self._is_agent(entry.event):
-            return 0
-        claimed = entry.event.tag(HOPS_TAG) or ""
-        if claimed.isascii() and claimed.isdigit() and len(claimed) < 10:
-            return max(int(claimed), 1)
-        # Another runner's agent does not count, so take it to be answering this agent's last turn.
-        return sum(wake.hops + 1 for wake in self._runtime.wakes.latest(1, agent.pubkey)) + 1
+def _is_agent(community: Community, event: Event) -> bool:
+    return event.pubkey in community.state.owners or owner_of_event(event) is not None
+
+
+def hops_of(runtime: Runtime, community: Community, agent: str, event: Event) -> int:
+    """The hop count of a wake that this event causes."""
+    if not _is_agent(community, event):
+        return 0
+    claimed = event.tag(HOPS_TAG) or ""
+    if claimed.isascii() and claimed.isdigit() and len(claimed) < 10:
+        return max(int(claimed), 1)
+    # Another runner's agent does not count, so take it to be answering this agent's last turn.
+    return sum(wake.hops + 1 for wake in runtime.wakes.latest(1, agent)) + 1

@@ -78,7 +78,9 @@ async def _unseen(member: Member, place: Place, wake: Wake, seen: int | None) ->
         wanted.tags = {"e": [place.root]}
     log = member.community.log
     after, upto = (0, inf) if wake.resumed else (seen or 0, wake.seq)
-    seqs = [seq for (seq,) in await log.select(member.query(wanted), "e.seq") if seq > after]
+    query = member.query(wanted)
+    query.after = after or None
+    seqs = [seq for (seq,) in await log.select(query, "e.seq")]
     entries = log.where("seq IN (SELECT value FROM json_each(?))", encode(seqs).decode()) if seqs else []
     root = log.get(place.root) if place.root else None
     if root and root.seq > after and member.can_see(root):
@@ -92,5 +94,8 @@ async def _unseen(member: Member, place: Place, wake: Wake, seen: int | None) ->
     ]
     # A long thread keeps its first message, which is usually the task.
     first = entries[:1] if entries and entries[0] is root else []
-    shown = first + entries[len(first) :][len(first) - SHOWN_MESSAGES :]
+    rest = entries[len(first) :]
+    latest = sorted(rest, key=lambda entry: entry.seq) if after else rest
+    chosen = {entry.seq for entry in latest[len(first) - SHOWN_MESSAGES :]}
+    shown = first + [entry for entry in rest if entry.seq in chosen]
     return await with_edits(member, shown), len(entries) - len(shown)

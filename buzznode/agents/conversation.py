@@ -17,8 +17,10 @@ from buzznode.agents.memory import Memory
 from buzznode.agents.places import Place
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
+from buzznode.agents.shim import shim_environment
 from buzznode.community.community import Community
 from buzznode.harness.contract import Action, Listener, Session, SessionSpec
+from buzznode.home import Home
 from buzznode.nostr.event import encode
 from buzznode.store.background import write_soon
 
@@ -30,6 +32,10 @@ class _Saved(msgspec.Struct):
     session: str | None = None
     persona: str = ""  # a digest: a harness keeps the system prompt that a session began with
     seen: dict[str, int] = {}  # thread root, or "" for the top level -> the last `seq` shown
+
+
+def state_dir_of(home: Home, conversation: str) -> Path:
+    return home.sessions / sha256(conversation.encode()).hexdigest()[:24]
 
 
 class Conversation:
@@ -47,7 +53,7 @@ class Conversation:
         self._nursery = nursery
         stored = runtime.db.value("SELECT json FROM conversations WHERE key = ?", key)
         self._saved = msgspec.json.decode(stored, type=_Saved) if stored else _Saved()
-        self._state_dir = runtime.home.sessions / sha256(key.encode()).hexdigest()[:24]
+        self._state_dir = state_dir_of(runtime.home, key)
         self._opened_with: object = None
         self._lifetime = trio.CancelScope()
         self._process = trio.Semaphore(1)  # held from a process's start until its whole tree is gone
@@ -145,6 +151,7 @@ class Conversation:
                         spec,
                         system_prompt=prompts.joined([spec.system_prompt, core]),
                         mcp_token=token,
+                        env=spec.env | shim_environment(runtime.home, runtime.mcp_url, token, path=""),
                         resume_id=self._saved.session if self._saved.persona == persona else None,
                     )
                     async with runtime.launcher.open(spec, self) as session:

@@ -70,6 +70,11 @@ class Runner(Runtime):
         while not self.is_caught_up(community):
             await self.changes.next().wait()
 
+    async def revisit(self, agent: Agent, community: Community, after: int) -> None:
+        """Give an agent that has just come to this node its mentions since that `seq`."""
+        await self.catch_up(community)
+        await self._admissions[community.id].revisit(agent, after)
+
     def locate(self, wake: Wake) -> tuple[Agent, Community, Place]:
         agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
         if agent is None or community is None:

@@ -1,8 +1,9 @@
 """Starting agents: the harness's front door."""
 
+import os
 import shlex
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -124,7 +125,7 @@ class Launcher:
         async with AsyncExitStack() as stack:
             try:
                 spec.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-                launch = adapter.launch(Launch(found.command, found.env | spec.env))
+                launch = adapter.launch(Launch(found.command, _merged(found.env, spec.env)))
                 spawning = self.supervisor.spawn(launch.command, cwd=spec.cwd, env=launch.env)
                 connection = Connection(await stack.enter_async_context(spawning))
             except (OSError, CannotStart) as error:
@@ -164,3 +165,9 @@ async def _background() -> AsyncIterator[trio.Nursery]:
         outer.cancel_scope.shield = True
     if failure:
         raise failure
+
+
+def _merged(found: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
+    """A session's PATH goes ahead of the one that found the agent, which it still needs."""
+    paths = [wanted.get("PATH"), found.get("PATH") or os.environ.get("PATH", os.defpath)]
+    return {**found, **wanted, "PATH": os.pathsep.join(filter(None, paths))}

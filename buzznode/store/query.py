@@ -46,6 +46,7 @@ class Query(msgspec.Struct, gc=False):
     scope: Scope | None = None  # `None` is the node itself, which sees everything
     top_level: bool = False
     upto: int | None = None  # the last `seq` to include
+    after: int | None = None  # the last `seq` to leave out, for a reader who has seen nearly all
     offset: int = 0
     prefix: bool = False  # a search's last word may be unfinished
     order: Literal["default", "newest", "oldest"] = "default"  # by relevance for a search, else newest
@@ -134,6 +135,8 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
         yield plan, None
     elif tag is not None and not (rare and tag == "p"):
         yield from _tag_scans(tag, wanted.tags[tag])
+    elif query.after is not None:
+        yield _Plan("events e NOT INDEXED"), None
     elif rare:
         yield _Plan("events e INDEXED BY by_kind"), None
     elif wanted.channels is not None:
@@ -191,6 +194,8 @@ def _restrict(plan: _Plan, names: Names, query: Query, scanned_tag: str | None) 
         plan.where("e.top_level")
     if query.upto is not None:
         plan.where("+e.seq <= ?", query.upto)
+    if query.after is not None:
+        plan.where("e.seq > ?", query.after)
     if scope := query.scope:
         if wanted.channels is None:  # else the channels asked for were already narrowed to the scope
             plan.where(f"+e.channel IN ({scope.channel_numbers})")

@@ -271,3 +271,11 @@ async def test_a_buzz_clients_control_frame_cancels_the_turn(node, tmp_path):
     )
 
     await node.wake_in(root, "interrupted")
+
+
+async def test_an_agents_shell_has_the_buzz_command(node):
+    await node.add_agent(
+        "Echo", on_request("", {"run": ["sh", "-c", "buzz send --text shelled"]}), permissions="trusted"
+    )
+
+    assert await node.texts(thread=await node.ask("@Echo go")) == ["@Echo go", "shelled"]

@@ -99,3 +99,32 @@ async def test_a_removed_member_cannot_wake_an_agent_by_backdating(node):
     await replicate(node.community, [event := mention(node, former, agent, age=60)], Origin.SYNCED)
 
     assert "can no longer post" in (await node.wake_in(event.id, "refused")).reason
+
+
+async def test_an_answer_from_another_node_settles_a_wake_that_waits_here(node):
+    agent = await node.add_agent("Echo", on_request("", reply()), stopped=True)
+    message = await node.send("@Echo hello")
+    await node.wake_in(message, "queued")
+    signer = node.services.keys.signer(agent.pubkey)
+
+    answer = signer.sign(9, [["h", node.general], ["w", message], agent.attestation], "from elsewhere")
+    await replicate(node.community, [answer], Origin.SYNCED)
+
+    await node.wake_in(message, "answered")
+
+
+async def test_a_late_arrival_reaches_the_next_prompt_however_busy_the_channel(node):
+    teammate = await enrol(node.community)
+    await node.add_agent("Echo", on_request("", reply()), scope="channel")
+    agent = node.runner.agents.find("Echo")
+    await node.runner.wake(agent, node.community, source="plugin:x", text="look", channel=node.general)
+    await node.call("wake.settle")
+    now = int(time.time())
+    chat = [teammate.sign(9, [["h", node.general]], f"chat {number}", now) for number in range(30)]
+    late = teammate.sign(9, [["h", node.general]], "written long ago", now - 86400)
+    await replicate(node.community, [*chat, late], Origin.IMPORTED)
+
+    await node.runner.wake(agent, node.community, source="plugin:x", text="again", channel=node.general)
+    await node.call("wake.settle")
+
+    assert "written long ago" in node.prompts("Echo")[-1]
