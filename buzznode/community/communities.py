@@ -53,12 +53,15 @@ class Communities:
         """The community of a verified founding event, created here if the node lacks it."""
         async with self._joining:
             if founding.id not in self._open:
-                wanted = _tidy(founding.tag("name") or "") or "community"
-                taken = {key for community in self for key in (community.name.casefold(), community.id)}
-                names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
-                name = next(name for name in names if name.casefold() not in taken)
-                await self._nursery.start(self._hold, founding.id, name, founding)
+                await self._nursery.start(self._hold, founding.id, self.free_name(founding), founding)
             return self._open[founding.id]
+
+    def free_name(self, founding: Event) -> str:
+        """What a community would be called if it were added now."""
+        wanted = _tidy(founding.tag("name") or "") or "community"
+        taken = {key for community in self for key in (community.name.casefold(), community.id)}
+        names = (f"{wanted}-{n}" if n > 1 else wanted for n in count(1))
+        return next(name for name in names if name.casefold() not in taken)
 
     async def make_default(self, community: Community) -> None:
         await self._db.write(lambda db: put_setting(db, "default_community", community.id))

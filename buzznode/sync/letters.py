@@ -67,7 +67,9 @@ class Ledger:
         owner, here = community.owner.pubkey, community.relay.pubkey
         sql = "SELECT member, node FROM correspondents WHERE community = ? AND route = ? AND heard_at > ?"
         heard = set(map(Recipient._make, self._db.rows(sql, *self._at, time.time() - FORGET_AFTER_SECONDS)))
-        unheard = state.roster.keys() - {recipient.member for recipient in heard} - {owner}
+        sql = "SELECT DISTINCT member FROM letters WHERE community = ? AND route = ?"
+        members = state.roster.keys() | {member for (member,) in self._db.rows(sql, *self._at)}
+        unheard = members - {recipient.member for recipient in heard} - {owner}
         found = {*heard, *map(Recipient, unheard), *(Recipient(owner, node) for node in own_nodes)}
         return sorted(
             recipient

@@ -9,6 +9,7 @@ import msgspec
 from buzznode.community.community import Community
 from buzznode.community.media_rules import may_read_blob
 from buzznode.community.registers import COMMUNITY
+from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.store import rows
 from buzznode.store.database import Connection
@@ -45,6 +46,12 @@ class SharedMedia(NamedTuple):
     holders: list[str]  # for the recipient's `MediaStore.keep`
 
 
+def refuse_replica(community: Community) -> None:
+    """It has no order records, so no other node could judge what it holds."""
+    if community.replica:
+        raise BuzzError(f"{community.name} is hosted, so its history comes and goes only through its relay")
+
+
 async def share_for(community: Community, member: str | None) -> "Share":
     """What a member and their agents may have now. With no member, what is fit for anyone."""
     async with community.control.lock:  # the state is ahead of the log while a change is being written
@@ -55,6 +62,7 @@ class Share:
     """One recipient's part of the log. Ask `share_for` again once it is no longer `current`."""
 
     def __init__(self, community: Community, member: str | None) -> None:
+        refuse_replica(community)
         self.member = member
         self._community = community
         self._state = state = community.state
@@ -113,15 +121,15 @@ class Share:
         """
         return await self._community.log.db.read(lambda db: self.read_page(db, since, after))
 
+    async def backlog(self, since: Mark) -> int:
+        """How many entries all those pages would hold."""
+        sql = f"SELECT count(*) {self._due(since, 0)}"
+        return await self._community.log.db.read(lambda db: int(db.execute(sql).get))
+
     def read_page(self, db: Connection, since: Mark, after: int) -> Batch:
         """`page`, on a connection of the caller's."""
-        due = [f"e.seq > {since.seq}", *self._overdue(since)]
-        if len(due) == 1:
-            after = max(after, since.seq)
         cursor = db.execute(
-            f"SELECT {rows.COLUMNS} FROM events e NOT INDEXED WHERE e.seq > ? AND e.seq <= ?"
-            f" AND ({' OR '.join(due)}) AND {self.condition} ORDER BY e.seq LIMIT {PAGE_ENTRIES}",
-            (after, self.mark.seq),
+            f"SELECT {rows.COLUMNS} {self._due(since, after)} ORDER BY e.seq LIMIT {PAGE_ENTRIES}"
         )
         found, size = [], 0
         for row in cursor:
@@ -147,6 +155,15 @@ class Share:
         """The blobs that go with these entries."""
         blobs = {blob for entry in entries for blob in linked_media(entry.json)}
         return [shared for blob in sorted(blobs) if (shared := self.media(blob))]
+
+    def _due(self, since: Mark, after: int) -> str:
+        due = [f"e.seq > {since.seq}", *self._overdue(since)]
+        if len(due) == 1:
+            after = max(after, since.seq)
+        return (
+            f"FROM events e NOT INDEXED WHERE e.seq > {after} AND e.seq <= {self.mark.seq}"
+            f" AND ({' OR '.join(due)}) AND {self.condition}"
+        )
 
     def _overdue(self, since: Mark) -> list[str]:
         """Conditions for the events before `since` that have become due after it."""

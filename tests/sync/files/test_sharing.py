@@ -24,6 +24,7 @@ async def due(community, member, since=None):
     while after < share.mark.seq:
         page, after = await share.page(since or Mark(), after)
         entries += page
+    assert await share.backlog(since or Mark()) == len(entries)
     if since is None:
         assert entries == [entry for entry in community.log.where("1 ORDER BY seq") if share.allows(entry)]
     saved = msgspec.json.decode(msgspec.json.encode(share.mark), type=Mark)

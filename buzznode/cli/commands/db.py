@@ -1,0 +1,131 @@
+import shutil
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from buzznode.cli.base import Group, json_option, local_path, selected_home, show
+from buzznode.cli.client import call
+from buzznode.cli.files import counted, describe_import, file_passphrase, progress, warn
+
+
+@click.group("db", cls=Group)
+def command() -> None:
+    """Carry history between machines as files, and back a node up."""
+
+
+def _describe_export(done: dict[str, Any]) -> str:
+    contents = f"{counted(done['events'], 'event')} and {counted(done['media'], 'attachment')}"
+    lines = [f"Wrote {contents} of {done['community']} to {done['path']}"]
+    if done["private_channels"]:
+        lines.append(
+            f"It is not encrypted, and holds private channels: {', '.join(done['private_channels'])}"
+        )
+    if done["media_left_out"]:
+        lines.append(f"JSON Lines has no place for its {counted(done['media_left_out'], 'attachment')}.")
+    return "\n".join(lines)
+
+
+@command.command()
+@click.argument("file")
+@click.option("--for", "member", metavar="MEMBER", help="Add all that this member and their agents may read.")
+@click.option("--jsonl", is_flag=True, help="Write JSON Lines. A name ending .jsonl or .ndjson does too.")
+@json_option
+def export(file: str, member: str | None, jsonl: bool) -> None:
+    """Write the open channels, profiles and roster to a file."""
+    if file == "-":
+        raise click.UsageError("give the name of a file")
+    jsonl = jsonl or file.lower().endswith((".jsonl", ".ndjson"))
+    show(call("db.export", path=local_path(file), member=member, jsonl=jsonl), _describe_export)
+
+
+@command.command("import")
+@click.argument("file")
+@click.option("--dry-run", is_flag=True, help="Report what it would do, and change nothing.")
+@json_option
+def import_(file: str, dry_run: bool) -> None:
+    """Verify and take in an export, or JSON Lines of Nostr events. `-` reads standard input."""
+    with ExitStack() as stack:
+        if file == "-":  # it is read twice, and by the node
+            file = str(Path(stack.enter_context(TemporaryDirectory()), "standard-input"))
+            with Path(file).open("wb") as spool:
+                shutil.copyfileobj(sys.stdin.buffer, spool)
+        report = call(
+            "db.import", on_item=stack.enter_context(progress()), path=local_path(file), dry_run=dry_run
+        )
+    show(report, describe_import)
+    warn(report["warnings"])
+
+
+def _describe_exchange(done: dict[str, Any]) -> str:
+    lines = [f"From {each['sender']} in {describe_import(each['report'])}" for each in done["received"]]
+    lines = lines or ["There was nothing new for you."]
+    for sent in done["sent"]:
+        lines.append(f"For {sent['member']} in {sent['community']}: {counted(sent['events'], 'event')}")
+    return "\n".join(lines)
+
+
+@command.command()
+@click.argument("folder", metavar="DIR")
+@json_option
+def exchange(folder: str) -> None:
+    """Import what is in a folder for you, and leave an encrypted bundle there for each member.
+
+    This covers all your communities, unless --community names one.
+    """
+    with progress() as on_item:
+        done = call("db.exchange", on_item=on_item, folder=local_path(folder))
+    show(done, _describe_exchange)
+    warn([*done["problems"], *(line for each in done["received"] for line in each["report"]["warnings"])])
+
+
+@command.command()
+@json_option
+def check() -> None:
+    """Verify a community's file: its pages, signatures, audit chain, indexes and attachments."""
+    show(
+        call("audit.check"),
+        lambda found: (
+            f"Sound: {counted(found['events'], 'event')}, {counted(found['signatures'], 'signature')},"
+            f" {counted(found['channels'], 'channel')}, {counted(found['media'], 'attachment')}."
+        ),
+    )
+
+
+def _contents(summary: dict[str, Any]) -> str:
+    return f"{', '.join(summary['communities'])}, with {counted(summary['agents'], 'agent')}"
+
+
+@command.command()
+@click.argument("file")
+@json_option
+def backup(file: str) -> None:
+    """Write the whole node to a file. Its keys are under a passphrase; its history is not."""
+    done = call("db.backup", path=local_path(file), passphrase=file_passphrase("the backup", new=True))
+    show(done, lambda done: f"Backed up {_contents(done)}, to {done['path']}")
+
+
+@command.command()
+@click.argument("file")
+@json_option
+def restore(file: str) -> None:
+    """Make a new node from a backup, in a home that holds none."""
+    from buzznode.cli import local_node
+    from buzznode.sync.files import backup
+
+    home, passphrase = selected_home(), file_passphrase("the backup", new=False)
+    done = local_node.run_until_signalled(
+        home, lambda: backup.restore(Path(local_path(file)), home, passphrase)
+    )
+    if done is None:
+        raise click.Abort
+    advice = "\nNo agent runs here until you move it: buzznode agent move NAME" * bool(done.agents)
+    show(
+        local_node.as_json_data(done),
+        lambda done: (
+            f"Restored {_contents(done)}, to {done['path']}. The backup's passphrase unlocks it.{advice}"
+        ),
+    )
