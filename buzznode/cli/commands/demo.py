@@ -20,6 +20,7 @@ def command(headless: bool, port: int, no_open: bool) -> None:
     """
     import trio
 
+    from buzznode.cli.browser import show_link
     from buzznode.cli.demo.stage import CHANNEL, default_story, staged
     from buzznode.cli.local_node import run_until_signalled
     from buzznode.cli.messages import wake_text
@@ -32,6 +33,8 @@ def command(headless: bool, port: int, no_open: bool) -> None:
         async with staged(home, story, folder, port) as call:
             if not headless:
                 say(f"ready http://127.0.0.1:{call.node.port}")
+                link = await perform(call, "session.link", {"path": f"/latest/{CHANNEL}"})
+                show_link(link, launch=not no_open, home=home)
             say("The agents are real processes with scripted answers: no model is involved.\n", err=True)
             for request in story.requests:
                 sent = await perform(

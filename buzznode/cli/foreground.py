@@ -1,0 +1,43 @@
+"""Running the node until it is stopped: unlocking it, saying that it is ready, and showing the UI."""
+
+import trio
+
+from buzznode.cli import local_node
+from buzznode.cli.base import say
+from buzznode.cli.browser import show_link
+from buzznode.custody.signer import Signer
+from buzznode.custody.unlock import PassphraseNeeded
+from buzznode.custody.vault import Vault
+from buzznode.home import Address, Home
+from buzznode.node import Setup, open_node, serving
+from buzznode.web import sessions
+from buzznode.web.server import listen
+
+
+async def run_node(home: Home, port: int, *, launch: bool) -> None:
+    listeners: list[trio.SocketListener] = []
+    unlocked_by = None  # the sign-in token of a browser that gave the passphrase
+
+    async def unlock(header: bytes | None) -> Vault:
+        nonlocal unlocked_by
+        try:
+            return await local_node.unlock_in_terminal(header)
+        except PassphraseNeeded:
+            from buzznode.web.unlock_page import UnlockPage
+
+        listeners.extend(await listen(port))
+        page = UnlockPage(listeners, header)
+        home.announce(Address(page.port, page.command_token))
+        say(f"ready http://127.0.0.1:{page.port}")
+        say("The node waits for a passphrase, in the browser or in BUZZNODE_PASSPHRASE.", err=True)
+        show_link(page.link, launch=launch)
+        unlocked_by = page.sign_in_token
+        return await page.vault()
+
+    async with open_node(home, unlock, Setup(local_node.default_name(), Signer())) as node:
+        link = await sessions.issue_link(node.db, token=unlocked_by)
+        async with serving(node, listeners or await listen(port)):
+            if unlocked_by is None:
+                say(f"ready http://127.0.0.1:{node.port}")
+                show_link(f"http://127.0.0.1:{node.port}{link}", launch=launch)
+            await trio.sleep_forever()

@@ -1,0 +1,30 @@
+// A form's fields as an operation's arguments.
+
+/**
+ * Dots in a name nest (`settings.name`), and `name[]` gathers a list. A checkbox is a boolean and a number
+ * field a number. `data-as="lines"` or `"json"` converts text, and `data-optional` leaves out what is empty.
+ * @param {HTMLFormElement} form
+ * @param {Record<string, any>} [args] added to
+ */
+export function valuesOf(form, args = {}) {
+  for (const field of /** @type {Iterable<HTMLInputElement>} */ (form.querySelectorAll("input, select, textarea"))) {
+    if (!field.name || field.matches(":disabled") || (field.type === "radio" && !field.checked)) continue;
+    const path = field.name.replace(/\[\]$/, "").split(".");
+    const name = /** @type {string} */ (path.pop());
+    const holder = path.reduce((object, key) => (object[key] ??= {}), args);
+    if (field.name.endsWith("[]")) {
+      holder[name] ??= [];
+      if (field.type !== "checkbox" || field.checked) holder[name].push(field.value);
+    } else if (field.value || !("optional" in field.dataset)) holder[name] = valueOf(field);
+  }
+  return args;
+}
+
+/** @param {HTMLInputElement} field */
+function valueOf(field) {
+  if (field.type === "checkbox") return field.checked;
+  if (field.type === "number") return field.valueAsNumber;
+  if (field.dataset.as === "json") return JSON.parse(field.value);
+  if (field.dataset.as === "lines") return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  return field.value;
+}

@@ -1,0 +1,50 @@
+// The one popover that holds whichever menu is open.
+
+import { request } from "./api.js";
+import { all, arrowStep, neighbour, one } from "./dom.js";
+import { activate, fill } from "./regions.js";
+
+const GAP = 6;
+/** @type {HTMLElement} */
+const menu = one("#menu");
+/** @type {HTMLElement | undefined} */
+let opener;
+
+const items = () => all("a, button:enabled, input", menu);
+
+/**
+ * @param {HTMLElement} button
+ * @param {string} src a route that returns the menu's links and buttons
+ */
+export async function openMenu(button, src) {
+  const html = await (await request(src)).text();
+  const from = button.getBoundingClientRect();
+  opener = button;
+  menu.replaceChildren();
+  menu.dataset.src = src;
+  fill(menu, html);
+  menu.showPopover();
+  const { width, height } = menu.getBoundingClientRect();
+  const left = from.left + width + GAP > innerWidth ? from.right - width : from.left;
+  const top = from.bottom + height + 2 * GAP > innerHeight ? from.top - height - GAP : from.bottom + GAP;
+  Object.assign(menu.style, { left: `${Math.max(GAP, left)}px`, top: `${Math.max(GAP, top)}px` });
+  items()[0]?.focus();
+}
+
+export function closeMenu() {
+  if (!menu.matches(":popover-open")) return;
+  menu.hidePopover();
+  opener?.focus();
+}
+
+menu.addEventListener("keydown", (event) => {
+  if (!arrowStep(event)) return;
+  event.preventDefault();
+  neighbour(items(), /** @type {HTMLElement} */ (event.target), arrowStep(event))?.focus();
+});
+menu.addEventListener("toggle", () => {
+  if (menu.matches(":popover-open")) return;
+  delete menu.dataset.src;
+  menu.replaceChildren();
+  activate();
+});

@@ -1,0 +1,65 @@
+"""Jinja, set up once: everything is escaped, and a misspelt name is an error."""
+
+import time
+from datetime import date, datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from markupsafe import Markup
+
+from buzznode.web import assets
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_AGES = ((86400, "day"), (3600, "hour"), (60, "minute"))
+
+
+def render(template: str, /, **context: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(context))
+
+
+def plural(count: int, one: str, many: str | None = None) -> str:
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def clock(at: float) -> str:
+    """The browser runs on this machine, so its time zone is ours."""
+    return time.strftime("%H:%M", time.localtime(at))
+
+
+def day(at: float) -> str:
+    then, today = datetime.fromtimestamp(at).date(), date.today()
+    recent = {0: "Today", 1: "Yesterday"}.get((today - then).days)
+    return recent or f"{then:%A}, {then.day} {then:%B}" + (f" {then.year}" if then.year != today.year else "")
+
+
+def moment(at: float) -> str:
+    return f"{day(at)} at {clock(at)}"
+
+
+def ago(at: float) -> str:
+    age = time.time() - at
+    return next((f"{plural(int(age // size), unit)} ago" for size, unit in _AGES if age >= size), "just now")
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    from buzznode.web import markup
+
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    filters: tuple[Any, ...] = (plural, clock, day, moment, ago, markup.markdown, markup.code, markup.diff)
+    environment.filters |= {function.__name__: function for function in filters}
+    environment.globals["assets"] = assets
+    environment.globals["ui"] = environment.get_template("frame/ui.html").module
+    return environment
