@@ -13,9 +13,11 @@ from buzznode.nostr.filter import Filter
 NO_REVISION = "none"
 
 
-async def history(member: Member, channel: Channel, limit: int, before: Event | None = None) -> list[Event]:
+async def history(
+    member: Member, channel: Channel, limit: int, before: Event | None = None, until: int | None = None
+) -> list[Event]:
     """Revisions, newest first."""
-    wanted = Filter(kinds=[kinds.CANVAS], channels=[channel.id], limit=limit)
+    wanted = Filter(kinds=[kinds.CANVAS], channels=[channel.id], limit=limit, until=until)
     if before:
         wanted.until, wanted.before_id = before.created_at, before.id
     return [entry.event for entry in await member.read(wanted)]

@@ -41,7 +41,7 @@ async def add_member(member: Member, channel: Channel, pubkey: str, role: str | 
 
 async def remove_member(member: Member, channel: Channel, pubkey: str) -> None:
     if pubkey not in channel.members:
-        raise BuzzError(f"{member.directory.label(pubkey)} is not a member of {channel.name}")
+        raise BuzzError(f"{member.directory.label(pubkey)} is not a member of this channel")
     await member.publish(kinds.CHANNEL_REMOVE, [["h", channel.id], ["p", pubkey]])
 
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from buzznode.chat.directory import MAX_NAME_CHARACTERS, Directory, fold_name
@@ -23,9 +23,16 @@ class Mentions(NamedTuple):
 
 
 def find_mentions(
-    text: str, members: Collection[str], chosen: Collection[str], directory: Directory
+    text: str,
+    members: Collection[str],
+    chosen: Collection[str],
+    directory: Directory,
+    teams: Mapping[str, list[str]],
 ) -> Mentions:
-    """`chosen` are keys that the sender picked outright. They also settle a name that several share."""
+    """`chosen` are keys that the sender picked outright. They also settle a name that several share.
+
+    `teams` are by folded name. A member's name comes before a team's.
+    """
     prose = unicodedata.normalize("NFKC", _CODE.sub(" ", text))
     pubkeys = list(chosen)
     pubkeys += [key for link in _LINK.findall(prose) if (key := parse_pubkey(link)) and key in members]
@@ -35,14 +42,17 @@ def find_mentions(
         for key in directory.choosable(members):
             for alias in directory.aliases(key):
                 names.setdefault(alias, []).append(key)
+        known = names.keys() | teams.keys()
         for at in _AT.finditer(prose):
-            name = _longest_name(fold_name(prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS]), names)
+            name = _longest_name(fold_name(prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS]), known)
             if name is None:
                 key = parse_pubkey(at[1])
                 if key and key in members:
                     pubkeys.append(key)
                 else:
                     unknown.append(at[1])
+            elif name not in names:
+                pubkeys += teams[name]
             elif not any(key in chosen for key in names[name]):
                 pubkeys.append(directory.only(f"@{name}", names[name]))
     pubkeys = list(dict.fromkeys(pubkeys))

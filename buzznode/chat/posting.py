@@ -5,7 +5,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from buzznode.chat.member import Member
-from buzznode.chat.mentions import find_mentions
+from buzznode.chat.mentions import Mentions, find_mentions
+from buzznode.chat.teams import shortcuts
 from buzznode.community.live_content import reaction_key
 from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
@@ -48,7 +49,7 @@ async def send(
             raise BuzzError(
                 f"{member.directory.label(pubkey)} is not a member of this channel; add them first"
             )
-    found = find_mentions(text if resolve_names else "", channel.members, mentions, member.directory)
+    found = _mentions(member, channel, text if resolve_names else "", mentions)
     if kind is None:
         forum_kind = kinds.FORUM_COMMENT if root else kinds.FORUM_POST
         kind = forum_kind if channel.type == "forum" else kinds.MESSAGE
@@ -62,7 +63,8 @@ async def edit(member: Member, message: Entry, text: str, tags: Sequence[Tag] = 
     """Replace a message's text. Its attachments stay, and someone newly named is notified."""
     _check_text(text)
     channel = member.channel(message.channel or "")
-    found = find_mentions(text, channel.members, message.event.values("p"), member.directory)
+    prose = "" if message.event.kind == kinds.DIFF else text
+    found = _mentions(member, channel, prose, message.event.values("p"))
     kept = [tag for tag in message.event.tags if tag[0] == "imeta"]
     all_tags = [
         ["h", channel.id],
@@ -83,12 +85,15 @@ async def delete(member: Member, message: Entry) -> Event:
     return await member.publish(kinds.MODERATE, tags)
 
 
-async def react(member: Member, message: Entry, emoji: str, tags: Sequence[Tag] = ()) -> None:
-    if not _own_reactions(member, message, emoji):
-        channel = message.channel or ""
-        await publish_in_order(
-            member, channel, kinds.REACTION, [["h", channel], ["e", message.event.id], *tags], emoji
-        )
+async def react(member: Member, message: Entry, emoji: str, tags: Sequence[Tag] = ()) -> bool:
+    """False if the member had already reacted so."""
+    if _own_reactions(member, message, emoji):
+        return False
+    channel = message.channel or ""
+    await publish_in_order(
+        member, channel, kinds.REACTION, [["h", channel], ["e", message.event.id], *tags], emoji
+    )
+    return True
 
 
 async def unreact(member: Member, message: Entry, emoji: str) -> None:
@@ -115,6 +120,11 @@ async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequen
     recent = Filter(channels=[channel], since=second, until=second + _MAX_LEAD_SECONDS, limit=32)
     at = max([now_ms, *(time_ms(entry.event) + 1 for entry in member.community.log.find(recent))])
     return await member.publish(kind, [*tags, ["ms", str(at % 1000)]], text, at // 1000)
+
+
+def _mentions(member: Member, channel: Channel, text: str, chosen: Collection[str]) -> Mentions:
+    teams = shortcuts(member.community, member.pubkey, channel.members) if "@" in text else {}
+    return find_mentions(text, channel.members, chosen, member.directory, teams)
 
 
 def _own_reactions(member: Member, message: Entry, emoji: str) -> list[Entry]:

@@ -45,9 +45,12 @@ async def read_channel(
     return Page(await with_edits(member, entries[-limit:]), len(entries) > limit)
 
 
-async def read_thread(member: Member, root: str, limit: int, *, before: Event | None = None) -> Page:
+async def read_thread(
+    member: Member, root: str, limit: int, *, before: Event | None = None, wanted: Filter | None = None
+) -> Page:
     """A thread's first message, if it still exists, then its newest replies that come before `before`."""
-    replies = await _newest(member, Filter(kinds=kinds.MESSAGES, tags={"e": [root]}), limit + 1, before)
+    wanted = msgspec.structs.replace(wanted or Filter(), kinds=kinds.MESSAGES, tags={"e": [root]})
+    replies = await _newest(member, wanted, limit + 1, before)
     first = await member.read(Filter(ids=[root]))
     shown = [entry for entry in replies[-limit:] if root_of(entry.event) == root]
     return Page(await with_edits(member, first + _after_their_parents(shown)), len(replies) > limit)

@@ -5,13 +5,12 @@ rest are its arguments. It returns text, or MCP content blocks, and refuses by r
 """
 
 import inspect
-from collections.abc import Awaitable, Callable, Iterable
-from dataclasses import dataclass
+import os
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-
-import msgspec
 
 from buzznode.agents.grants import Grant
 from buzznode.agents.policy import is_inside
@@ -20,7 +19,7 @@ from buzznode.agents.runner import Runner
 from buzznode.chat.member import Member
 from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
-from buzznode.tools.signature import arguments_of, checked_arguments
+from buzznode.tools.signature import checked_arguments, schema_of
 
 Content = list[dict[str, Any]]
 ToolFunction = Callable[..., Awaitable[str | Content]]
@@ -30,6 +29,8 @@ ToolFunction = Callable[..., Awaitable[str | Content]]
 class ToolCall:
     runner: Runner
     grant: Grant
+    guides: Mapping[str, str] = field(default_factory=dict)  # plugins' topics for `buzz_help`
+    folder: Path = Path()  # where a relative path starts, itself relative to the workspace
 
     @property
     def member(self) -> Member:
@@ -47,10 +48,10 @@ class ToolCall:
 
     def file(self, path: str) -> Path:
         """The node reads with the user's rights, so a path must not lead out of the agent's workspace."""
-        file = self.grant.workspace / path
+        file = self.grant.workspace / self.folder / path
         if "\0" in path or not is_inside(file, self.grant.workspace, self.runner.home):
             raise BuzzError(f"{path} is outside your workspace")
-        return file
+        return Path(os.path.realpath(file))
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,10 @@ class Tool:
 
     @cached_property
     def listing(self) -> dict[str, Any]:
-        (_,), definitions = msgspec.json.schema_components([arguments_of(self.function)])
-        schema = definitions.pop(self.function.__name__)
         return {
             "name": self.name,
             "description": inspect.getdoc(self.function) or "",
-            "inputSchema": {k: v for k, v in schema.items() if k != "title"}
-            | ({"$defs": definitions} if definitions else {}),
+            "inputSchema": schema_of(self.function),
             # Otherwise Codex has a second model review each call.
             "annotations": {"destructiveHint": False, "openWorldHint": False},
             "_meta": {"anthropic/alwaysLoad": self.always},
@@ -82,6 +80,7 @@ def tool(*, always: bool = False, acts: bool = False) -> Callable[[ToolFunction]
 class Toolbox:
     def __init__(self, runner: Runner, bundled: Callable[[], Iterable[Tool]]) -> None:
         self.runner = runner
+        self.guides: dict[str, str] = {}  # topic -> Markdown, with its title on the first line
         self._bundled = bundled
         self._added: dict[str, Tool] = {}
         runner.hooks.tools_version = lambda: ",".join(self._added)
@@ -94,19 +93,25 @@ class Toolbox:
         return [*self._own.values(), *self._added.values()]
 
     def add(self, added: Tool) -> None:
+        """It loads on search, so that installing a plugin does not grow what every turn carries."""
         if added.name in self._own or added.name in self._added:
             raise BuzzError(f"there is already a tool called {added.name}")
-        self._added[added.name] = added
+        self._added[added.name] = replace(added, always=False)
 
     def remove(self, name: str) -> None:
         del self._added[name]
 
-    async def call(self, grant: Grant, name: str, arguments: object) -> Content:
+    def find(self, name: str) -> Tool:
         found = self._own.get(name) or self._added.get(name)
         if found is None:
             raise BuzzError(f"there is no tool called {name!r}")
-        checked = checked_arguments(found.function, arguments)
+        return found
+
+    async def call(self, grant: Grant, name: str, arguments: object, folder: Path = Path()) -> Content:
+        found = self.find(name)
+        # Models often write a number or a boolean as a string.
+        checked = checked_arguments(found.function, arguments, strict=False)
         if found.acts:
             await grant.note_action()
-        result = await found.function(ToolCall(self.runner, grant), **checked)
+        result = await found.function(ToolCall(self.runner, grant, self.guides, folder), **checked)
         return [{"type": "text", "text": result}] if isinstance(result, str) else result

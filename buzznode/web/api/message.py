@@ -20,7 +20,6 @@ from buzznode.web.api import Call, operation
 from buzznode.web.api.wake import describe as describe_wake
 
 Limit = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
-thread_in = Member.thread_in
 
 
 def describe(me: Member, message: reading.Message) -> dict[str, Any]:
