@@ -195,7 +195,7 @@ def _restrict(plan: _Plan, names: Names, query: Query, scanned_tag: str | None) 
     if query.upto is not None:
         plan.where("+e.seq <= ?", query.upto)
     if query.after is not None:
-        plan.where("e.seq > ?", query.after)
+        plan.where(f"{time}.seq > ?", query.after)
     if scope := query.scope:
         if wanted.channels is None:  # else the channels asked for were already narrowed to the scope
             plan.where(f"+e.channel IN ({scope.channel_numbers})")
