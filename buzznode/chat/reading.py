@@ -53,7 +53,7 @@ async def read_thread(
     replies = await _newest(member, wanted, limit + 1, before)
     first = await member.read(Filter(ids=[root]))
     shown = [entry for entry in replies[-limit:] if root_of(entry.event) == root]
-    return Page(await with_edits(member, first + _after_their_parents(shown)), len(replies) > limit)
+    return Page(await with_edits(member, first + after_their_parents(shown)), len(replies) > limit)
 
 
 async def search(member: Member, wanted: Filter, *, prefix: bool = False) -> list[Message]:
@@ -102,7 +102,7 @@ async def _newest(
         size *= 4
 
 
-def _after_their_parents(replies: Iterable[Entry]) -> list[Entry]:
+def after_their_parents(replies: Iterable[Entry]) -> list[Entry]:
     """Clocks drift between nodes, and an answer must not stand above its question."""
     pending = {entry.event.id: entry for entry in replies}
     waiting_on: dict[str, list[Entry]] = {}

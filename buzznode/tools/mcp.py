@@ -5,6 +5,7 @@ The `buzz` command posts to the same address, in a form of its own that a shell 
 
 import logging
 import re
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
@@ -96,10 +97,11 @@ async def _answer(
 async def _body(request: Request) -> bytes | None:
     """`None` if it is too large."""
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_REQUEST_BYTES:
-            return None
+    async with aclosing(request.stream()) as chunks:
+        async for chunk in chunks:
+            body += chunk
+            if len(body) > MAX_REQUEST_BYTES:
+                return None
     return bytes(body)
 
 
