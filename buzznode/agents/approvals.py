@@ -82,7 +82,9 @@ class Approvals:
             raise BuzzError(f"there is no rule {rule}; `buzznode approvals rules` lists them")
         self._changes.notify("approval", None)
 
-    async def ask(self, wake: Wake, workspace: Path, action: Action) -> bool:
+    async def ask(
+        self, wake: Wake, workspace: Path, action: Action, *, patience: float | None = None
+    ) -> bool:
         """Whether the owner allows it: by a rule, by having approved it late, or by answering in time."""
         if self._rule_allows(wake.agent, workspace, action):
             return True
@@ -106,12 +108,12 @@ class Approvals:
                 return True
         self._set(approval, "pending")
         try:
-            with trio.move_on_after(APPROVAL_SECONDS) as patience:
+            with trio.move_on_after(patience or APPROVAL_SECONDS) as waiting:
                 while approval.state == "pending":
                     await self._changes.next().wait()
         finally:
             if approval.state == "pending":
-                self._set(approval, "expired" if patience.cancelled_caught else "withdrawn")
+                self._set(approval, "expired" if waiting.cancelled_caught else "withdrawn")
         return approval.state == "allowed"
 
     async def decide(self, approval_id: int, *, allow: bool, always: str | None = None) -> Approval:

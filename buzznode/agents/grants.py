@@ -60,8 +60,11 @@ class Grants:
     @contextmanager
     def issue(self, grant: Grant) -> Iterator[str]:
         token = secrets.token_urlsafe(32)
-        self._grants[key := sha256(token.encode()).digest()] = grant
+        self._grants[sha256(token.encode()).digest()] = grant
         try:
             yield token
         finally:
-            del self._grants[key]
+            self.revoke(token)
+
+    def revoke(self, token: str) -> None:
+        self._grants.pop(sha256(token.encode()).digest(), None)

@@ -43,6 +43,7 @@ class Runtime:
     def __init__(self, home: Home, db: Database, keys: Keys, owner: Signer, communities: Communities) -> None:
         self.home = home
         self.db = db
+        self.keys = keys
         self.owner = owner
         self.communities = communities
         self.mcp_url = ""  # known once the node serves

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from buzznode.agents.registry import Agent
+from buzznode.attention.desk import Desk
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class ToolCall:
     channel: str | None  # of the conversation; `None` in a standalone turn
     root: str | None
     workspace: Path
+    attention: Desk  # the agent's Interests and watches
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,17 @@ import msgspec
 from buzznode.agents.activity import TurnRecord
 from buzznode.agents.registry import Agent
 from buzznode.agents.runner import Runner
+from buzznode.attention.desk import Desk
+from buzznode.attention.objects import PROVIDER_PATTERN
 from buzznode.attention.service import Attention
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.harness.adapter import AgentType
 from buzznode.plugins.calls import ToolCall
 from buzznode.plugins.containment import Containment
+from buzznode.plugins.discovery import BUNDLED
 from buzznode.plugins.processes import Processes
+from buzznode.plugins.sources import Source, provider_of
 from buzznode.plugins.storage import Settings, Store
 from buzznode.plugins.tabs import Tab
 from buzznode.tools import table
@@ -96,6 +100,22 @@ class Host:
     def add_agent_type(self, kind: AgentType) -> None:
         self._register(self._runner.launcher.types, kind.key, kind, "an agent type")
 
+    def add_source(self, source: Source[Any]) -> None:
+        is_bundled = self._own.origin == BUNDLED
+        provider = provider_of(source, self._own.containment, self.processes, is_bundled=is_bundled)
+        if not re.fullmatch(PROVIDER_PATTERN, provider.name):
+            raise BuzzError(f"a source's name has only a-z, 0-9, dots, _ and -, not {source.name!r}")
+        self._register(self._attention.providers, provider.name, provider, "a source")
+
+    def add_guide(self, topic: str, markdown: str) -> None:
+        """A topic for the agents' `buzz_help`. Its first line is its title."""
+        self._register(self._toolbox.guides, topic, markdown.strip() or topic, "a guide topic")
+
+    def show_attention(self) -> None:
+        """Say that this plugin shows the owner what agents watch. Without one that does, no watch runs."""
+        self._attention.shown_by.add(self.name)
+        self._own.undo.callback(self._attention.shown_by.discard, self.name)
+
     def add_operation(self, function: Operation) -> None:
         """Let the owner call it: `buzznode plugin call PLUGIN NAME`, or the operation `plugin.call`.
 
@@ -139,6 +159,10 @@ class Host:
         """Those that began at that Unix time or later, newest first."""
         return self._runner.activity.turns(agent.pubkey, since=since)
 
+    def attention(self, agent: Agent, community: str | None = None) -> Desk:
+        """An agent's Interests and watches. In a tool, use `ToolCall.attention`."""
+        return Desk(self._attention, agent, self._runner.communities.find(community))
+
     async def wake(
         self, agent: Agent, text: str, *, channel: str, root: str | None = None, community: str | None = None
     ) -> int:
@@ -171,9 +195,9 @@ class Host:
 
     def _tool_call(self, call: table.ToolCall) -> ToolCall:
         place, community = call.grant.place, call.member.community
-        return ToolCall(
-            call.agent, community.id, place.scope, place.channel, place.root, call.grant.workspace
-        )
+        agent, workspace = call.agent, call.grant.workspace
+        desk = Desk(self._attention, agent, community, place)
+        return ToolCall(agent, community.id, place.scope, place.channel, place.root, workspace, desk)
 
     def _register(self, registry: dict[str, Any], name: str, value: object, what: str) -> None:
         if name in registry:

@@ -44,6 +44,8 @@ class ShownTab(msgspec.Struct):
 class Plugins:
     def __init__(self, runner: Runner, toolbox: Toolbox, attention: Attention) -> None:
         self._runner = runner
+        self._attention = attention
+        self._is_settled = False
         self._parts = (runner, toolbox, attention)
         self._disabled = read_setting(runner.db, _DISABLED, set[str]) or set()
         self._found: dict[str, Found] | None = None
@@ -61,10 +63,15 @@ class Plugins:
                     self._load(found)
         return self._found
 
+    async def ready(self) -> None:
+        """Load, and bring wakes and watches into line with what is loaded, once."""
+        if not self._is_settled:
+            self.load()
+            await self._settle()
+
     async def run(self, task_status: trio.TaskStatus[None]) -> None:
         """For as long as the node serves. It has started once the enabled plugins are loaded."""
-        self.load()
-        await self._settle()
+        await self.ready()
         try:
             async with trio.open_nursery() as self._nursery:
                 for own in self._loaded():
@@ -89,6 +96,7 @@ class Plugins:
             self.load()[name] = found  # only now, so that a plugin that hangs can still be switched off
             if not on and name in self._tried:
                 _unload(self._tried.pop(name))
+                self._attention.reconcile()  # at once, or its sources' ends would count as failures
             elif on and name not in [own.name for own in self._loaded()]:
                 self._start_tasks(self._load(found))
             await self._settle()
@@ -96,6 +104,7 @@ class Plugins:
             return self._status(found)
 
     async def call(self, name: str, operation: str, arguments: object, community: str) -> Any:
+        await self.ready()
         own = self._require(name)
         if operation not in own.operations:
             known = ", ".join(own.operations) or "none"
@@ -110,7 +119,7 @@ class Plugins:
 
     async def tabs(self, agent: Agent | None, community: str, name: str | None = None) -> list[ShownTab]:
         """An agent's, or with `None`, the plugins' own."""
-        self.load()
+        await self.ready()
         shown = []
         for own in [self._require(name)] if name else self._loaded():
             for tab in own.tabs:
@@ -183,6 +192,8 @@ class Plugins:
         if orphans:
             self._runner.withdraw(orphans, SWITCHED_OFF)
             await self._runner.wakes.save(orphans)
+        await self._attention.follow_plugins()
+        self._is_settled = True
 
     def _status(self, found: Found) -> PluginStatus:
         own, plugin = self._tried.get(found.name), self._plugins.get(found.name)

@@ -1,0 +1,165 @@
+"""The saved Interests, watches and switches, in memory and on disk."""
+
+import secrets
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+import msgspec
+import trio
+
+from buzznode.attention.objects import SourceWatch, Spec, Timer
+from buzznode.nostr.event import encode
+from buzznode.store.database import Connection, Database
+
+
+class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What has happened to a watch. It is saved in the same transaction as the wake that changes it."""
+
+    last_wake: str = ""  # its `cause`
+    last_woke_at: int | None = None
+    failures: int = 0  # in a row: of a timer's turns, or of a source's runs
+    error: str = ""
+    # An event watch
+    through: int = 0  # the `seq` up to which it has delivered
+    # A timer
+    used: int = 0
+    next_due: int | None = None
+    retry_at: int | None = None  # takes the place of `next_due` for an occurrence that was given back
+    is_unsettled: bool = False  # the last occurrence may yet be given back
+    # A source
+    completed: bool = False
+    output: str = ""  # the end of it, for the owner
+    state: Any = None  # the provider's own
+    approved: str = ""  # the action that the owner allowed
+
+
+@dataclass(eq=False)
+class Watch:
+    agent: str
+    community: str
+    id: str
+    spec: Spec
+    progress: Progress
+    revision: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    @property
+    def key(self) -> tuple[str, str, str]:
+        return self.agent, self.community, self.id
+
+    @property
+    def due(self) -> int | None:
+        return self.progress.retry_at or self.progress.next_due
+
+    @property
+    def is_spent(self) -> bool:
+        spec = self.spec
+        return isinstance(spec, Timer) and (
+            self.progress.used >= (spec.max_occurrences or inf)
+            or (spec.expires_at is not None and time.time() >= spec.expires_at)
+            or self.due is None
+        )
+
+    @property
+    def status(self) -> str:
+        if isinstance(self.spec, Timer):
+            return "spent" if self.is_spent else "armed" if self.spec.enabled else "inactive"
+        if isinstance(self.spec, SourceWatch) and self.progress.completed:
+            return "completed"
+        return "enabled" if self.spec.enabled else "disabled"
+
+
+@dataclass
+class Shelf:
+    """One agent's, in one community."""
+
+    interests: dict[str, str] = field(default_factory=dict)  # id -> instructions
+    watches: dict[str, Watch] = field(default_factory=dict)
+
+
+class Book:
+    def __init__(self, db: Database, on_change: Callable[[str], None]) -> None:
+        """`on_change` gets the key of an agent whose objects or switch have been saved."""
+        self.editing = trio.Lock()  # held from reading what a change rests on until it is saved
+        self.switched_on: set[str] = {agent for (agent,) in db.rows("SELECT agent FROM attentive_agents")}
+        self.shelves: dict[tuple[str, str], Shelf] = defaultdict(Shelf)
+        self._db = db
+        self._on_change = on_change
+        for agent, community, key, instructions in db.rows("SELECT * FROM interests"):
+            self.shelves[agent, community].interests[key] = instructions
+        read_spec, read_progress = msgspec.json.Decoder(Spec).decode, msgspec.json.Decoder(Progress).decode
+        for agent, community, key, revision, spec, progress in db.rows("SELECT * FROM watches"):
+            watch = Watch(agent, community, key, read_spec(spec), read_progress(progress), revision)
+            self.shelves[agent, community].watches[key] = watch
+
+    def watches(self) -> Iterator[Watch]:
+        return (watch for shelf in self.shelves.values() for watch in shelf.watches.values())
+
+    def find(self, agent: str, community: str, watch_id: str) -> Watch | None:
+        return self.shelves[agent, community].watches.get(watch_id)
+
+    async def put_interest(self, agent: str, community: str, key: str, instructions: str | None) -> None:
+        """`None` removes it."""
+        interests = self.shelves[agent, community].interests
+        if instructions is None:
+            sql = "DELETE FROM interests WHERE agent = ? AND community = ? AND id = ?"
+            await self._db.execute(sql, agent, community, key)
+            del interests[key]
+        else:
+            sql = "INSERT OR REPLACE INTO interests VALUES (?, ?, ?, ?)"
+            await self._db.execute(sql, agent, community, key, instructions)
+            interests[key] = instructions
+        self._on_change(agent)
+
+    async def put(self, watch: Watch) -> None:
+        await self._put([watch], lambda db: None)
+        self._on_change(watch.agent)
+
+    async def remove(self, watch: Watch) -> None:
+        await self._db.execute("DELETE FROM watches WHERE revision = ?", watch.revision)
+        del self.shelves[watch.agent, watch.community].watches[watch.id]
+        self._on_change(watch.agent)
+
+    async def switch(self, agent: str, revised: Sequence[Watch], *, on: bool) -> None:
+        sql = (
+            "REPLACE INTO attentive_agents VALUES (?)"
+            if on
+            else "DELETE FROM attentive_agents WHERE agent = ?"
+        )
+        await self._put(revised, lambda db: db.execute(sql, (agent,)))
+        (self.switched_on.add if on else self.switched_on.discard)(agent)
+        self._on_change(agent)
+
+    async def revise(self, revised: Sequence[Watch], also: Callable[[Connection], object]) -> None:
+        await self._put(revised, also)
+        self._on_change("")
+
+    async def erase(self, agent: str) -> None:
+        def erase(db: Connection) -> None:
+            for table in ("interests", "watches", "attentive_agents", "attention_offers"):
+                db.execute(f"DELETE FROM {table} WHERE agent = ?", (agent,))
+
+        await self._db.write(erase)
+        self.switched_on.discard(agent)
+        for key in [key for key in self.shelves if key[0] == agent]:
+            del self.shelves[key]
+        self._on_change(agent)
+
+    async def _put(self, watches: Sequence[Watch], also: Callable[[Connection], object]) -> None:
+        rows = [(*watch.key, watch.revision, encode(watch.spec), encode(watch.progress)) for watch in watches]
+
+        def write(db: Connection) -> None:
+            db.executemany("INSERT OR REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?)", rows)
+            also(db)
+
+        await self._db.write(write)
+        for watch in watches:
+            self.shelves[watch.agent, watch.community].watches[watch.id] = watch
+
+
+def put_progress(db: Connection, watch: Watch, progress: Progress) -> None:
+    """Does nothing if the watch has been edited since."""
+    db.execute("UPDATE watches SET progress = ? WHERE revision = ?", (encode(progress), watch.revision))

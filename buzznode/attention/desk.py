@@ -1,0 +1,365 @@
+"""One agent's Interests and watches in one community, as its tools, its owner and plugins change them."""
+
+import json
+import re
+import time
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from buzznode.agents.places import Place
+from buzznode.agents.registry import Agent
+from buzznode.attention import address
+from buzznode.attention.book import Progress, Shelf, Watch
+from buzznode.attention.classifier import NOT_CONFIGURED
+from buzznode.attention.objects import (
+    UUID_PATTERN,
+    EventWatch,
+    Invalid,
+    SourceWatch,
+    Spec,
+    Timer,
+    check_id,
+    check_text,
+    spec_from,
+)
+from buzznode.attention.overview import wake_for_owner, watch_for_owner
+from buzznode.attention.service import Attention
+from buzznode.attention.timers import due_after
+from buzznode.community.community import Community
+from buzznode.errors import BuzzError
+from buzznode.nostr.event import encode, is_hex32
+
+MAX_INTERESTS = MAX_WATCHES = 100
+MAX_TOTAL_BYTES = 1 << 20
+_LONGEST_LIST = 100  # of channels or authors; a longer one is refused without looking up its names
+ABSENT = "object-v1:absent"
+_CLOCK_SLACK_SECONDS = 60  # an agent's "now" is as old as its prompt
+
+Json = dict[str, Any]
+
+
+class Desk:
+    """A method's `expected` is the `expected_state` of the last read, and `None` skips that check.
+
+    Its `interest` is a guard, which refuses a watch of any other. Errors are `BuzzError`.
+    """
+
+    def __init__(
+        self, attention: Attention, agent: Agent, community: Community, place: Place | None = None
+    ) -> None:
+        self._attention = attention
+        self._book = attention.book
+        self._agent = agent
+        self._community = community
+        self._member = attention.runner.agents.member(agent, community)
+        self._place = place  # of the agent's call
+
+    @property
+    def is_on(self) -> bool:
+        return self._attention.is_on(self._agent.pubkey)
+
+    @property
+    def classifier(self) -> str:
+        """`available` or `unavailable`."""
+        return self._attention.classifier.state
+
+    async def require_on(self) -> None:
+        """Call first in a tool. If Attention is off, it refuses, and the owner is offered the switch."""
+        if self.is_on:
+            return
+        if not (self._place and self._attention.is_available):
+            raise BuzzError("invalid-operation: Attention is off on this device")
+        await self._attention.offers.add(self._agent.pubkey, self._community.id, self._place)
+        raise BuzzError(
+            "invalid-operation: Attention is off for you. Your owner has been offered Enable and retry, in "
+            "the inbox and in `buzznode attention list`. Tell them so, and end your turn: you are woken if "
+            "they accept"
+        )
+
+    # Reading
+
+    def interests(self) -> dict[str, str]:
+        """Their instructions, by id, in order."""
+        return dict(sorted(self._shelf.interests.items()))
+
+    def watches(self) -> list[str]:
+        return sorted(self._shelf.watches)
+
+    def providers(self) -> list[Json]:
+        return [
+            {"provider": name, "description": each.description, "configExample": each.example}
+            | ({"builtIn": True} if each.is_bundled else {})
+            for name, each in sorted(self._attention.providers.items())
+        ]
+
+    def show_interest(self, key: str) -> Json:
+        instructions = self._shelf.interests.get(key)
+        return _answer(
+            None if instructions is None else {"id": key, "type": "interest", "instructions": instructions}
+        )
+
+    def show_watch(self, key: str, *, interest: str | None = None) -> Json:
+        if (watch := self._guarded(key, interest)) is None:
+            return _answer(None)
+        shown = {"id": key, **msgspec.to_builtins(watch.spec), "status": watch.status}
+        if isinstance(watch.spec, Timer):
+            shown |= {"used": watch.progress.used, "next_due": None if watch.is_spent else watch.due}
+        obstacle = address.obstacle(watch, self._community)
+        is_unchecked = "classifier" in shown and self.classifier == "unavailable"
+        extras = {
+            "delivery": obstacle and obstacle._asdict(),
+            "classifier_note": is_unchecked and f"Everything passes unchecked: {NOT_CONFIGURED}.",
+            "condition": self._condition(watch),
+            "last_error": watch.progress.error,
+            "last_woke_at": watch.progress.last_woke_at,
+        }
+        return _answer(shown) | {name: value for name, value in extras.items() if value}
+
+    def overview(self) -> list[Json]:
+        """Each Interest with its watches, in words for the owner."""
+        watches = [
+            watch_for_owner(self._shelf.watches[key], self.show_watch(key), self._member)
+            for key in self.watches()
+        ]
+        return [
+            {
+                "id": key,
+                "instructions": text,
+                "watches": [each for each in watches if each["interest_id"] == key],
+            }
+            for key, text in self.interests().items()
+        ]
+
+    def history(self, limit: int, watch: str | None = None) -> list[Json]:
+        """The latest wakes, newest first."""
+        wakes = self._attention.history(self._agent.pubkey, self._community.id, limit, watch)
+        return [wake_for_owner(wake, self._attention.runner) for wake in wakes]
+
+    # Interests
+
+    async def set_interest(self, key: str, instructions: str, *, expected: str | None = None) -> None:
+        check_id(key)
+        check_text("instructions", instructions)
+        async with self._book.editing:
+            _check_state(self.show_interest(key), expected)
+            if len(self._shelf.interests.keys() | {key}) > MAX_INTERESTS:
+                raise Invalid(f"you have {MAX_INTERESTS} Interests already; remove one")
+            self._check_room(instructions, self._shelf.interests.get(key, ""))
+            await self._book.put_interest(self._agent.pubkey, self._community.id, key, instructions)
+
+    async def remove_interest(self, key: str, *, expected: str | None = None) -> None:
+        async with self._book.editing:
+            self._check_interest(key)
+            _check_state(self.show_interest(key), expected)
+            if held := [watch.id for watch in self._shelf.watches.values() if watch.spec.interest_id == key]:
+                raise BuzzError(f"invalid-operation: first remove its watches: {', '.join(held)}")
+            await self._book.put_interest(self._agent.pubkey, self._community.id, key, None)
+
+    # Watches
+
+    async def add_watch(
+        self,
+        key: str,
+        interest: str,
+        fields: Mapping[str, Any],
+        *,
+        expected: str | None = None,
+        state: object = None,
+    ) -> None:
+        """`fields` are those of the tool `watch_add`, with `type`. `state` is what a source starts with."""
+        check_id(key)
+        once = {"armed_at": int(time.time()), "max_occurrences": 1, "expires_at": None}
+        defaults: dict[object, Json] = {"event": {"kinds": []}, "timer": once}
+        given = {"enabled": True, **defaults.get(fields.get("type"), {}), **fields, "interest_id": interest}
+        async with self._book.editing:
+            self._check_interest(interest)
+            if key in self._shelf.watches:
+                raise BuzzError(f"conflict: there is already a watch {key!r}; `watch_update` changes it")
+            _check_state(_answer(None), expected)
+            if len(self._shelf.watches) >= MAX_WATCHES:
+                raise Invalid(f"you have {MAX_WATCHES} watches already; remove one")
+            spec = self._checked(given, None)
+            progress = Progress(
+                through=self._community.log.head if isinstance(spec, EventWatch) else 0,
+                next_due=_first_due(spec) if isinstance(spec, Timer) else None,
+                state=msgspec.to_builtins(state),
+            )
+            await self._book.put(Watch(self._agent.pubkey, self._community.id, key, spec, progress))
+
+    async def update_watch(
+        self,
+        key: str,
+        fields: Mapping[str, Any],
+        clear: Sequence[str] = (),
+        *,
+        expected: str | None = None,
+        interest: str | None = None,
+    ) -> None:
+        """Any update voids the wakes that the watch has queued, and starts its source again."""
+        if both := set(clear) & fields.keys():
+            raise Invalid(f"`{min(both)}` is both set and cleared")
+        if fixed := {"type", "interest_id", "armed_at"} & {*fields, *clear}:
+            raise Invalid(f"`{min(fixed)}` cannot be changed")
+        async with self._book.editing:
+            old = self._existing(key, expected, interest)
+            if isinstance(old.spec, Timer) and fields.get("enabled") and not old.spec.enabled:
+                raise BuzzError("invalid-operation: only `watch_rearm` turns a timer on")
+            await self._book.put(self._rewritten(old, fields, clear))
+
+    async def rearm_timer(
+        self,
+        key: str,
+        fields: Mapping[str, Any],
+        *,
+        at: int | None = None,
+        expected: str | None = None,
+        interest: str | None = None,
+    ) -> None:
+        now = int(time.time())
+        if at is not None and at < now - _CLOCK_SLACK_SECONDS:
+            raise Invalid(f"`at` is in the past; it is now {now}")
+        async with self._book.editing:
+            old = self._existing(key, expected, interest)
+            if not isinstance(old.spec, Timer):
+                raise BuzzError("invalid-operation: only a timer is rearmed; use `watch_enable`")
+            watch = self._rewritten(old, {**fields, "enabled": True, "armed_at": max(at or 0, now)}, ())
+            assert isinstance(watch.spec, Timer)
+            watch.progress = replace(watch.progress, next_due=_first_due(watch.spec), retry_at=None)
+            if watch.is_spent:
+                raise BuzzError(
+                    f"invalid-operation: it would still be spent; it has used {watch.progress.used} "
+                    "occurrences, so raise `max_occurrences`, or move `expires_at`"
+                )
+            await self._book.put(watch)
+
+    async def remove_watch(
+        self, key: str, *, expected: str | None = None, interest: str | None = None
+    ) -> None:
+        async with self._book.editing:
+            await self._book.remove(self._existing(key, expected, interest))
+
+    @property
+    def _shelf(self) -> Shelf:
+        return self._book.shelves[self._agent.pubkey, self._community.id]
+
+    def _guarded(self, key: str, interest: str | None) -> Watch | None:
+        watch = self._shelf.watches.get(key)
+        if watch and interest not in (None, watch.spec.interest_id):
+            raise BuzzError(
+                f"wrong-scope: the watch {key!r} belongs to the Interest {watch.spec.interest_id!r}"
+            )
+        return watch
+
+    def _existing(self, key: str, expected: str | None, interest: str | None) -> Watch:
+        if (watch := self._guarded(key, interest)) is None:
+            raise BuzzError(f"not-found: there is no watch {key!r}")
+        _check_state(self.show_watch(key), expected)
+        return watch
+
+    def _check_interest(self, key: str) -> None:
+        if key not in self._shelf.interests:
+            raise BuzzError(f"not-found: there is no Interest {key!r}")
+
+    def _check_room(self, new: object, old: object) -> None:
+        shelf = self._shelf
+        size = len(encode([shelf.interests, [watch.spec for watch in shelf.watches.values()]]))
+        if size + len(encode(new)) - len(encode(old)) > MAX_TOTAL_BYTES:
+            raise Invalid("your Interests and watches hold at most 1 MiB together; remove or shorten some")
+
+    def _condition(self, watch: Watch) -> str:
+        if isinstance(watch.spec, SourceWatch) and watch.spec.provider not in self._attention.providers:
+            return f"No plugin that is on provides {watch.spec.provider}."
+        duty = self._attention.duties.get(watch.key)
+        return duty.condition if duty else ""
+
+    def _rewritten(self, old: Watch, fields: Mapping[str, Any], clear: Sequence[str]) -> Watch:
+        # A timer goes by one kind of schedule, so giving one drops the other.
+        dropped = {*clear, *(["interval_secs"] if "cron" in fields else [])}
+        dropped |= {"cron", "timezone"} if "interval_secs" in fields else set()
+        kept = {name: value for name, value in msgspec.to_builtins(old.spec).items() if name not in dropped}
+        was, spec = old.spec, self._checked(kept | dict(fields), old.spec)
+        watch = self._attention.revised(old, spec)
+        if isinstance(spec, SourceWatch) and isinstance(was, SourceWatch):
+            is_same = (spec.provider, spec.config) == (was.provider, was.config)
+            watch.progress = Progress(
+                state=old.progress.state if is_same else None, approved=old.progress.approved
+            )
+        elif (
+            isinstance(spec, Timer)
+            and isinstance(was, Timer)
+            and (spec.cron, spec.timezone) != (was.cron, was.timezone)
+        ):
+            watch.progress = replace(
+                watch.progress, next_due=due_after(spec, int(time.time()), int(time.time()))
+            )
+        return watch
+
+    def _checked(self, fields: Json, old: Spec | None) -> Spec:
+        spec = spec_from({name: self._resolved(name, value) for name, value in fields.items()})
+        self._check_room(spec, old)
+        # A watch whose plugin has gone can still be paused, moved or renamed.
+        if isinstance(spec, SourceWatch) and not (
+            isinstance(old, SourceWatch) and (old.provider, old.config) == (spec.provider, spec.config)
+        ):
+            if spec.provider not in self._attention.providers:
+                raise Invalid(f"`provider` {spec.provider} is not among those that `attention_sources` lists")
+            try:
+                self._attention.providers[spec.provider].check(spec.config)
+            except BuzzError as error:
+                raise Invalid(f"`config`: {error}") from None
+        if (
+            isinstance(spec, Timer)
+            and old is None
+            and spec.expires_at is not None
+            and spec.expires_at <= (_first_due(spec) or 0)
+        ):
+            raise Invalid(f"`expires_at` comes before it first falls due, at {_first_due(spec)}")
+        return spec
+
+    def _resolved(self, field: str, value: Any) -> Any:
+        """What is stored for a value that a tool may give in a handier form."""
+        member = self._member
+        try:
+            match field, value:
+                case "since", "now":
+                    return int(time.time())
+                case "max_occurrences" | "expires_at", "unbounded":
+                    return None
+                case "channel", str() if not re.fullmatch(UUID_PATTERN, value):
+                    return member.channel(value).id
+                case "root", str() if not is_hex32(value):
+                    return member.event(value).event.id
+                case "channels", list() if len(value) <= _LONGEST_LIST:
+                    return [
+                        each if re.fullmatch(UUID_PATTERN, each) else member.channel(each).id
+                        for each in value
+                    ]
+                case "authors" | "exclude_authors", list() if len(value) <= _LONGEST_LIST:
+                    return [each if is_hex32(each) else member.directory.find(each) for each in value]
+        except BuzzError as error:
+            raise Invalid(f"`{field}`: {error}") from None
+        return value
+
+
+def _first_due(timer: Timer) -> int | None:
+    return due_after(timer, timer.armed_at, timer.armed_at)
+
+
+def _answer(shown: Json | None) -> Json:
+    if shown is None:
+        return {"result": "not-found", "expected_state": ABSENT, "object": None}
+    canonical = json.dumps(shown, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    token = f"object-v1:{sha256(canonical.encode()).hexdigest()}"
+    return {"result": "found", "expected_state": token, "object": shown}
+
+
+def _check_state(answer: Json, expected: str | None) -> None:
+    if expected not in (None, answer["expected_state"]):
+        advice = (
+            f"to create it, give {ABSENT}" if answer["object"] is None else "show it again, and use that one"
+        )
+        raise BuzzError(f"conflict: `expected_state` is not the current one; {advice}")

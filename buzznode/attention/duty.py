@@ -1,0 +1,114 @@
+"""One revision of a watch at work: what timers, event watches and sources have in common."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from buzznode.agents.runner import Runner
+from buzznode.agents.wakes import Wake
+from buzznode.attention.address import obstacle
+from buzznode.attention.book import Book, Watch, put_progress
+from buzznode.attention.delivery import SOURCE, Delivery
+from buzznode.community.community import Community
+from buzznode.nostr.event import encode
+from buzznode.nostr.threads import root_of
+
+SUCCESSES = ("answered", "silent")
+
+
+class Post(NamedTuple):
+    """Where a duty is done."""
+
+    runner: Runner
+    book: Book
+    community: Community
+    watch: Watch
+
+
+class Duty:
+    def __init__(self, post: Post) -> None:
+        self.runner, self.book, self.community, self.watch = post
+        self.scope = trio.CancelScope()
+        self.condition = ""  # what it waits for, or what went wrong, if that is worth telling
+        self._open: dict[int, Wake] = {}
+        self._nudged = trio.Event()
+
+    async def run(self) -> None:
+        """Until there is no more to do. It is cancelled when the watch changes or may no longer run."""
+        raise NotImplementedError
+
+    def on_wake(self, wake: Wake) -> None:
+        """One of this watch's has changed state."""
+        if wake.state == "queued" or wake.hold == "budget":
+            self._open[wake.id] = wake
+        else:
+            self._open.pop(wake.id, None)
+        self.nudge()
+
+    def nudge(self) -> None:
+        self._nudged.set()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            if self._nudged.is_set():
+                self._nudged = trio.Event()
+            await self._nudged.wait()
+
+    async def until_room(self, waiting: int) -> None:
+        """Until fewer than so many of its wakes wait for their turn."""
+        await self.until(lambda: len(self._open) < waiting)
+
+    async def until_deliverable(self, *, or_blocked: bool = False) -> None:
+        log = self.community.log
+        while (found := obstacle(self.watch, self.community)) and not (
+            or_blocked and found.status == "blocked"
+        ):
+            await log.after(log.head)
+
+    def set_condition(self, condition: str) -> None:
+        if condition != self.condition:
+            self.condition = condition
+            self.runner.changes.notify("attention", self.watch.agent)
+
+    def last_wake(self) -> Wake | None:
+        return next(iter(self.runner.wakes.caused_by([self.watch.progress.last_wake])), None)
+
+    async def save(self, **changes: Any) -> None:
+        progress = replace(self.watch.progress, **changes)
+        await self.runner.db.write(lambda db: put_progress(db, self.watch, progress))
+        self.watch.progress = progress
+        self.runner.changes.notify("attention", self.watch.agent)
+
+    async def deliver(self, delivery: Delivery, *, hops: int = 0, **changes: Any) -> None:
+        """Queue a wake in the Interest's lane, and save these changes to the progress, both or neither."""
+        watch, log, now = self.watch, self.community.log, time.time()
+        root = log.get(watch.spec.root) if watch.spec.root else None
+        wake = Wake(
+            agent=watch.agent,
+            community=watch.community,
+            cause=os.urandom(32).hex(),
+            source=SOURCE,
+            channel=watch.spec.channel,
+            root=root_of(root.event) if root else None,
+            text=encode(delivery).decode(),
+            label=f"{watch.id} {watch.revision}",
+            seq=log.head,
+            at_ms=int(now * 1000),
+            hops=hops,
+            lane=f"{watch.community}/{watch.spec.interest_id}",
+        )
+        if blocked := obstacle(watch, self.community):
+            wake.state, wake.reason = "refused", blocked.reason
+        progress = replace(watch.progress, last_wake=wake.cause, last_woke_at=int(now), **changes)
+        await self.runner.wakes.add([wake], lambda db: put_progress(db, watch, progress))
+        watch.progress = progress
+
+    async def retire(self) -> None:
+        """Remove a finished watch once its last turn has gone well, which may take the owner's Retry."""
+        await self.until(lambda: (wake := self.last_wake()) is None or wake.state in SUCCESSES)
+        async with self.book.editing:
+            await self.book.remove(self.watch)

@@ -1,0 +1,163 @@
+"""Source watches: running a provider, delivering what it emits, and starting it again when it fails."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from math import inf
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from buzznode.agents.prompts import clipped
+from buzznode.agents.registry import Agent
+from buzznode.agents.wakes import Wake
+from buzznode.attention.book import Progress, Watch
+from buzznode.attention.classifier import INPUT_CHARACTERS, Classifier
+from buzznode.attention.delivery import SOURCE, Delivery, Verdict
+from buzznode.attention.duty import Duty, Post
+from buzznode.attention.objects import SourceWatch
+from buzznode.errors import BuzzError
+from buzznode.harness.contract import Action
+from buzznode.nostr.threads import root_of
+
+MAX_OUTPUT_CHARACTERS = 65_536
+MAX_WAITING_WAKES = 2  # past these `emit` waits, so that a provider gathers more into each
+RESTART_SECONDS = (60, 300, 1200, 3600)  # after so many failures in a row; one more, and it is given up
+STEADY_SECONDS = 600  # a run this long was not failing in a row
+_KEPT_LINES, _KEPT_CHARACTERS = 40, 16_384
+
+
+@dataclass(frozen=True, kw_only=True)
+class Provider:
+    """Its functions raise nothing but `BuzzError`."""
+
+    name: str
+    description: str
+    example: dict[str, Any]
+    is_bundled: bool
+    check: Callable[[dict[str, Any]], object]
+    action: Callable[[dict[str, Any], Path], Action | None]  # what it needs the owner's leave for
+    run: Callable[["SourceDuty"], Awaitable[None]]
+
+
+class SourceDuty(Duty):
+    workspace: Path  # known once it runs
+
+    def __init__(
+        self, post: Post, spec: SourceWatch, classifier: Classifier, provider: Provider, agent: Agent
+    ) -> None:
+        super().__init__(post)
+        self.spec = spec
+        self.provider = provider
+        self.agent = agent
+        self._classifier = classifier
+        self._emitting = trio.StrictFIFOLock()
+
+    @property
+    def thread(self) -> str | None:
+        root = self.community.log.get(self.spec.root or "")
+        return root_of(root.event) if root else None
+
+    async def run(self) -> None:
+        while not self.watch.progress.completed:
+            if self.watch.progress.failures > len(RESTART_SECONDS):
+                self.set_condition("It failed too often, and stays stopped until it is enabled again.")
+                return
+            await self.until_deliverable()
+            started = inf
+            try:
+                if not await self._prepare():
+                    return
+                self.set_condition("")
+                started = trio.current_time()
+                await self.provider.run(self)
+            except BuzzError as error:
+                await self._recover(str(error), was_steady=trio.current_time() - started >= STEADY_SECONDS)
+            else:
+                await self.save(completed=True, failures=0, error="")
+        await self.retire()
+
+    async def emit(self, text: str, state: object = None) -> None:
+        """Return once the turn is queued on disk, with `state` if there is one."""
+        changes = {} if state is None else {"state": msgspec.to_builtins(state)}
+        text = clipped(text.encode(errors="replace").decode(), MAX_OUTPUT_CHARACTERS)
+        async with self._emitting:
+            verdict = await self._classify(text)
+            if text.strip():
+                lines = (self.watch.progress.output.splitlines() + text.splitlines())[-_KEPT_LINES:]
+                changes["output"] = "\n".join(lines)[-_KEPT_CHARACTERS:]
+            if text.strip() and (verdict is None or verdict.passes):
+                await self.until_room(MAX_WAITING_WAKES)
+                await self.until_deliverable()
+                await self.deliver(Delivery(output=text, verdict=verdict), **changes)
+            elif changes:
+                await self.save(**changes)
+
+    async def _classify(self, text: str) -> Verdict | None:
+        if not (self.spec.classifier and text.strip()):
+            return None
+        if len(text) > INPUT_CHARACTERS:  # judging a part could drop what matters in the rest
+            return Verdict(unchecked="the output is too long for the classifier")
+        subject = {"source": {"provider": self.spec.provider, "text": text}}
+        return await self._classifier.ask(self.spec.classifier, subject)
+
+    async def _prepare(self) -> bool:
+        """False if the owner says no, which disables the watch."""
+        root = self.thread if self.agent.config.scope == "thread" else None
+        folders = self.runner.folders
+        self.workspace = await folders.workspace(self.agent, self.community.id, self.spec.channel, root)
+        action = self.provider.action(self.spec.config, self.workspace)
+        if action is None or self.agent.config.permissions == "trusted":
+            return True
+        subject = f"{action.cwd}\n{action.command}"
+        if self.watch.progress.approved == subject:
+            return True
+        self.set_condition("It waits for the owner's approval.")
+        if await self._ask_owner(
+            replace(action, title=f"Run for as long as the watch {self.watch.id} lasts")
+        ):
+            await self.save(approved=subject)
+            return True
+        await self._disable("The owner did not allow it to run, so it has been disabled.")
+        return False
+
+    async def _ask_owner(self, action: Action) -> bool:
+        approvals, watch = self.runner.approvals, self.watch
+        for stale in approvals.waiting():  # asked by a node that was killed
+            if (stale.state, stale.agent, stale.title) == ("expired", watch.agent, action.title):
+                await approvals.decide(stale.id, allow=False)
+        # A request belongs to a wake, and the agent's latest is as a rule the one that made this watch.
+        unwoken = Wake(agent=watch.agent, community=watch.community, cause="", source=SOURCE)
+        wake = next(iter(self.runner.wakes.latest(1, watch.agent)), unwoken)
+        return await approvals.ask(wake, self.workspace, action, patience=inf)
+
+    async def _disable(self, notice: str) -> None:
+        old = self.watch
+        async with self.book.editing:
+            with trio.CancelScope(shield=True):  # saving the watch ends this duty
+                progress = Progress(error=notice, state=old.progress.state)
+                self.watch = Watch(*old.key, replace(old.spec, enabled=False), progress)
+                await self.book.put(self.watch)
+                await self.deliver(Delivery(notice=notice))
+
+    async def _recover(self, error: str, *, was_steady: bool) -> None:
+        """The agent hears of the first failure in a row, and of the last."""
+        failures = 1 if was_steady else self.watch.progress.failures + 1
+        error = clipped(error, MAX_OUTPUT_CHARACTERS)
+        changes: dict[str, Any] = {"failures": failures, "error": error[:1000]}
+        if failures > len(RESTART_SECONDS):
+            notice = f"The source failed {failures} times in a row, and stays stopped until `watch_enable`."
+            await self.deliver(Delivery(notice=notice, output=error), **changes)
+            return
+        wait = RESTART_SECONDS[failures - 1]
+        self.set_condition(f"It failed, and is started again {wait} seconds later.")
+        if failures == 1:
+            notice = (
+                f"The source failed. It is started again in {wait} seconds, unless you disable or remove it."
+            )
+            await self.deliver(Delivery(notice=notice, output=error), **changes)
+        else:
+            await self.save(**changes)
+        await trio.sleep(wait)
