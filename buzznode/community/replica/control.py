@@ -37,6 +37,8 @@ def is_replica(founding: Event, owner: Signer) -> bool:
 
 
 class ReplicaControl(Control):
+    """Callers hold `lock` around each change."""
+
     def __init__(self, log: EventLog, founding: Event, owner: Signer, relay: Signer) -> None:
         self.url = founding.tag("hosted") or ""  # the relay's origin, by http or https
         self.relay_key = founding.tag("self") or ""
@@ -63,6 +65,11 @@ class ReplicaControl(Control):
         command = case.command
         channel = command.tag("h") if command.kind in kinds.CHANNEL_COMMANDS else None
         await self._commit([entry_for(command, channel)], ())
+
+    def as_signed(self, event: Event) -> Event:
+        """A stored event with the tags that its signature covers, where they differ from ours."""
+        entry = self.log.get(event.id)
+        return rows.decode_stored(entry.json) if entry else event
 
     async def adopt(self, views: Mapping[str, Views], also: Work) -> None:
         """Take the relay's word on these scopes. A channel with no views is gone, or closed to us."""

@@ -100,6 +100,13 @@ class Outbox:
         await self.log.db.execute(sql, state, reason, self.node, encode(list(seqs)).decode())
         self.announce()
 
+    async def explain(self, seq: int, reason: str) -> None:
+        """Say why it still waits."""
+        await self.log.db.execute(
+            "UPDATE outbox SET reason = ? WHERE seq = ? AND state = ?", reason, seq, WAITING
+        )
+        self.announce()
+
     def _where(self, condition: str, *values: Any) -> list[Parcel]:
         sql = (
             "SELECT o.seq, lower(hex(e.id)), n.value, o.state, reason, remote, dated_ms FROM outbox o"
