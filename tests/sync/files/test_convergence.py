@@ -103,7 +103,7 @@ async def readmit(nodes):
         await nodes[0].call("member.add", member=node.owner.pubkey)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [5, 7, 46])  # each has commands that are voided
 async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
     async with team(tmp_path, "Ada", "Bob", "Cy") as nodes:
         world, files = Offline(seed, monkeypatch), []
@@ -148,11 +148,12 @@ async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
             await node.call("audit.check")
 
 
-@pytest.mark.parametrize("seed", range(1))
+@pytest.mark.parametrize("seed", [2])
 async def test_five_nodes_converge_by_one_stick_though_it_is_lost(tmp_path, monkeypatch, seed):
     stick = tmp_path / "stick"
     stick.mkdir()
-    async with team(tmp_path, "Ada", "Bob", "Cy", "Di", "Ed") as nodes:
+    names = "Ada", "Bob", "Cy", "Di", "Ed"
+    async with team(tmp_path, *names) as nodes:
         world = Offline(seed, monkeypatch)
         events = [event for node in nodes for event in written(node)]
 
@@ -164,7 +165,9 @@ async def test_five_nodes_converge_by_one_stick_though_it_is_lost(tmp_path, monk
                     events.extend(written(node))
                 outcomes.append(await node.call("db.exchange", community="Ada", folder=str(stick)))
                 assert not outcomes[-1]["problems"]
-            return sum(sent["events"] for outcome in outcomes for sent in outcome["sent"])
+            return sum(
+                sent["events"] for outcome in outcomes for sent in outcome["sent"] if sent["member"] in names
+            )
 
         async def settle():
             for _ in range(8):
