@@ -35,6 +35,7 @@ class Home:
         self.communities = self.path / "communities"
         self.workspaces = self.path / "workspaces"
         self.sessions = self.path / "sessions"
+        self.packs = self.path / "packs"
         self.log = self.path / "node.log"
         self._lock = self.path / "lock"
         self._holder = self.path / "pid"

@@ -10,6 +10,7 @@ import msgspec
 import trio
 
 from buzznode.agents.runner import Runner
+from buzznode.agents.sharing.packs.shelf import Shelf
 from buzznode.agents.teams import Teams
 from buzznode.attention.service import Attention
 from buzznode.chat import channels
@@ -82,7 +83,9 @@ async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> A
             toolbox, attention = Toolbox(runner, bundled_tools), Attention(runner)
             plugins = Plugins(runner, toolbox, attention)
             async with running(partial(communities.run_for_each, runner.follow)):
-                yield Services(*parts, runner, toolbox, attention, plugins, Teams(runner), Sync(*parts))
+                yield Services(
+                    *parts, runner, toolbox, attention, plugins, Teams(runner), Shelf(runner), Sync(*parts)
+                )
 
 
 @asynccontextmanager
@@ -92,6 +95,7 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
     from buzznode.relay.relay import Relay
     from buzznode.tools.mcp import mcp_route
     from buzznode.web.app import make_app
+    from buzznode.web.public import serve_public
     from buzznode.web.server import serve
 
     node.port = listeners[0].socket.getsockname()[1]
@@ -104,6 +108,7 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
         nursery.start_soon(node.attention.run)
         await nursery.start(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
         nursery.start_soon(node.sync.run, relay)
+        nursery.start_soon(serve_public, node, relay)
         node.home.announce(Address(node.port, token))
         yield
 

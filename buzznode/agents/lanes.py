@@ -54,6 +54,8 @@ class Lanes:
 
     def obstacle(self, agent: Agent, community: Community) -> str | None:
         """What keeps all of an agent's wakes waiting until the owner acts."""
+        if community.id in agent.leaving:
+            return f"{agent.config.name} is leaving this community."
         if agent.config.stopped:
             return f"{agent.config.name} is stopped. It answers once it is started."
         if not self._runtime.agents.runs_here(agent, community):

@@ -33,7 +33,9 @@ def needs_no_approval(action: Action, workspace: Path, home: Home) -> bool:
     if action.kind not in ("read", "edit") or not action.paths:
         return False
     return all(
-        is_inside(path, workspace, home) and (action.kind == "read" or not _is_protected(path, workspace))
+        (is_inside(path, workspace, home) or _is_skill(path, home))
+        if action.kind == "read"
+        else (is_inside(path, workspace, home) and not _is_protected(path, workspace))
         for path in action.paths
     )
 
@@ -44,6 +46,12 @@ def command_words(command: str | None) -> list[str]:
         return [] if not command or _SHELL_SYNTAX.search(command) else shlex.split(command)
     except ValueError:
         return []
+
+
+def _is_skill(path: Path, home: Home) -> bool:
+    """Whether it is in the `skills` folder of an installed pack."""
+    real, packs = Path(os.path.realpath(path)), Path(os.path.realpath(home.packs))
+    return real.is_relative_to(packs) and real.relative_to(packs).parts[1:2] == ("skills",)
 
 
 def _is_protected(path: Path, workspace: Path) -> bool:

@@ -32,7 +32,7 @@ class Agent(msgspec.Struct, frozen=True):
     config: AgentConfig
     attestation: Tag
     communities: dict[str, int] = {}  # id -> the `seq` after which its mentions count
-    leaving: frozenset[str] = frozenset()  # communities that it has begun to leave, and no longer runs in
+    leaving: dict[str, int] = {}  # id -> the `seq` at which it began to leave. It no longer runs there.
     deleting: bool = False
 
 
@@ -121,7 +121,8 @@ class Agents:
             agent = self.find(pubkey)
             others = {key: seq for key, seq in agent.communities.items() if key != community.id}
             joined = {} if since_seq is None else {community.id: since_seq}
-            agent = replace(agent, communities=others | joined, leaving=agent.leaving - {community.id})
+            leaving = {key: seq for key, seq in agent.leaving.items() if key != community.id}
+            agent = replace(agent, communities=others | joined, leaving=leaving)
             await self._save(agent)
         return agent
 
@@ -129,11 +130,10 @@ class Agents:
         """Stop it in one community, or with `None`, everywhere and for good. It keeps its key."""
         async with self._editing:
             agent = self.find(pubkey)
-            if community:
-                agent = replace(agent, leaving=agent.leaving | {community.id})
-            else:
-                config = replace(agent.config, stopped=True)
-                agent = replace(agent, config=config, leaving=frozenset(agent.communities), deleting=True)
+            left = [community] if community else filter(None, map(self._communities.get, agent.communities))
+            agent = replace(agent, leaving={each.id: each.log.head for each in left} | agent.leaving)
+            if community is None:
+                agent = replace(agent, config=replace(agent.config, stopped=True), deleting=True)
             await self._save(agent)
         return agent
 

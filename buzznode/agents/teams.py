@@ -49,7 +49,7 @@ class Teams:
         return self._owner.decrypt(team.owner, team.sealed_instructions)
 
     def check(self, community: Community, name: str, instructions: str, team: Team | None = None) -> None:
-        """Raise `BuzzError` unless a new team, or else `team`, could have this name and these instructions."""
+        """Raise `BuzzError` unless a new team, or else `team`, could have this name and text."""
         if not 0 < len(name) <= MAX_NAME_CHARACTERS or name != " ".join(name.split()):
             raise BuzzError(f"a team's name has 1 to {MAX_NAME_CHARACTERS} characters, with single spaces")
         if name[0] == "@" or not name.isprintable():
@@ -64,12 +64,15 @@ class Teams:
         if any(fold_name(name) in directory.aliases(key) for key in directory.choosable()):
             raise BuzzError(f"a member is called {name!r}, so @{name} could not reach the team")
 
+    def new_id(self) -> str:
+        return f"{TOPIC}/{uuid4()}"
+
     async def create(
-        self, community: Community, name: str, instructions: str, members: Sequence[str]
+        self, community: Community, name: str, instructions: str, members: Sequence[str], team_id: str = ""
     ) -> Team:
         async with self._editing:
             self.check(community, name, instructions)
-            return await self._publish(community, f"{TOPIC}/{uuid4()}", name, instructions, members)
+            return await self._publish(community, team_id or self.new_id(), name, instructions, members)
 
     async def edit(
         self,

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import shlex
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -76,3 +78,13 @@ def table(heading: Sequence[str], rows: Iterable[Sequence[object]], *, empty: st
 def local_path(text: str) -> str:
     """The node may run in another folder, so a path goes to it absolute."""
     return str(Path(text).expanduser().absolute())
+
+
+def command_words(text: str) -> list[str]:
+    try:
+        words = shlex.split(text, posix=sys.platform != "win32")
+    except ValueError as error:
+        raise click.UsageError(f"--command cannot be split into words: {error}") from None
+    # The agent starts in its workspace, where a path that is relative to here would mean nothing.
+    is_local = [("/" in word or index > 0) and Path(word).is_file() for index, word in enumerate(words)]
+    return [local_path(word) if local else word for word, local in zip(words, is_local, strict=True)]

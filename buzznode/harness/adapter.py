@@ -70,11 +70,22 @@ class Adapter:
         headers = [{"name": name, "value": value} for name, value in self.mcp_headers().items()]
         return [{"type": "http", "name": MCP_SERVER, "url": self.spec.mcp_url, "headers": headers}]
 
+    def other_servers(self) -> list[Json]:
+        return [
+            {
+                "name": server.name,
+                "command": server.command,
+                "args": server.args,
+                "env": [{"name": name, "value": value} for name, value in server.env.items()],
+            }
+            for server in self.spec.servers
+        ]
+
     def session_params(self) -> Json:
         """For `session/new`, `session/load` and `session/resume`."""
         params: Json = {
             "cwd": str(self.spec.cwd),
-            "mcpServers": self.mcp_servers() if self.spec.mcp_url else [],
+            "mcpServers": [*(self.mcp_servers() if self.spec.mcp_url else ()), *self.other_servers()],
         }
         if self.can("sessionCapabilities", "systemPrompt"):
             params["systemPrompt"] = {"mode": "append", "content": text_blocks(self.spec.system_prompt)}

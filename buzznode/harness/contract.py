@@ -38,6 +38,15 @@ class Readiness(msgspec.Struct, frozen=True, kw_only=True):
     thinking: tuple[str, ...] = ()  # the levels of the default model
 
 
+class StdioServer(msgspec.Struct, frozen=True):
+    """An MCP server that the agent starts for itself."""
+
+    name: str
+    command: str
+    args: tuple[str, ...]
+    env: dict[str, str]
+
+
 class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
     type: str
     cwd: Path
@@ -53,6 +62,7 @@ class SessionSpec(msgspec.Struct, frozen=True, kw_only=True):
     api_key: str | None = None  # for type `local`
     resume_id: str | None = None  # a session to reload; a new one opens if that fails
     env: dict[str, str] = {}  # added to the process's environment
+    servers: tuple[StdioServer, ...] = ()  # besides the node's own
 
 
 class Action(msgspec.Struct, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from buzznode.agents.runner import Runner
+from buzznode.agents.sharing.packs.shelf import Shelf
 from buzznode.agents.teams import Teams
 from buzznode.attention.service import Attention
 from buzznode.community.communities import Communities
@@ -31,6 +32,7 @@ class Services:
     attention: Attention
     plugins: Plugins
     teams: Teams
+    packs: Shelf
     sync: Sync
     # These are `None` while a command has the node to itself, with nothing served or run.
     port: int | None = None

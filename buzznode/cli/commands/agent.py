@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from buzznode.cli import agent_life
-from buzznode.cli.base import Group, json_option, local_path, show, table
+from buzznode.cli.base import Group, command_words, json_option, local_path, show, table
 from buzznode.cli.client import call
 from buzznode.errors import BuzzError
 
@@ -64,7 +64,7 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     if options := options | dict(pair.split("=", 1) for pair in pairs):
         settings["options"] = options
     if "command" in settings:
-        settings["command"] = _command_words(settings["command"])
+        settings["command"] = command_words(settings["command"])
     if "rules" in settings:
         try:
             settings["rules"] = settings["rules"].read_text(encoding="utf-8-sig")
@@ -74,16 +74,6 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
         return {"settings": settings}
     key = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
     return {"settings": settings, "api_key": key.strip()}
-
-
-def _command_words(text: str) -> list[str]:
-    try:
-        words = shlex.split(text, posix=sys.platform != "win32")
-    except ValueError as error:
-        raise click.UsageError(f"--command cannot be split into words: {error}") from None
-    # The agent starts in its workspace, where a path that is relative to here would mean nothing.
-    is_local = [("/" in word or index > 0) and Path(word).is_file() for index, word in enumerate(words)]
-    return [local_path(word) if local else word for word, local in zip(words, is_local, strict=True)]
 
 
 def _permissions(agent: dict[str, Any]) -> str:

@@ -21,6 +21,9 @@ const { server, url, log } = SETTINGS;
 export default function (pi) {
   const headers = { Authorization: "Bearer ${BUZZ_MCP_TOKEN}" };
   if (url) pi.registerMcpServer(server, { url, headers, exposure: "direct" });
+  for (const { name, ...config } of JSON.parse(process.env.BUZZ_OTHER_SERVERS)) {
+    pi.registerMcpServer(name, { ...config, exposure: "direct" });
+  }
   pi.on("message_end", ({ message: { role, content, usage, stopReason, errorMessage } }) => {
     if (role !== "assistant") return;
     const text = content.map((part) => part.text ?? "").join("").toWellFormed();
@@ -60,12 +63,19 @@ class Pi(Adapter):
             wrapper = self.write("buzz-pi.cmd", f"@{subprocess.list2cmdline(pi)} %*\n")
         else:
             wrapper = self.write("buzz-pi", f'#!/bin/sh\nexec {shlex.join(pi)} "$@"\n')
-        return found.with_env(PI_ACP_PI_COMMAND=str(wrapper), BUZZ_MCP_TOKEN=self.spec.mcp_token)
+        return found.with_env(
+            PI_ACP_PI_COMMAND=str(wrapper),
+            BUZZ_MCP_TOKEN=self.spec.mcp_token,
+            BUZZ_OTHER_SERVERS=msgspec.json.encode(self.spec.servers).decode(),
+        )
 
     def takes_system_prompt(self) -> bool:
         return True
 
     def mcp_servers(self) -> list[Json]:
+        return []
+
+    def other_servers(self) -> list[Json]:
         return []
 
     def begin_turn(self) -> None:

@@ -9,6 +9,7 @@ from buzznode.agents.places import place_of
 from buzznode.agents.registry import Agent, config_from
 from buzznode.agents.rules import parse_rules
 from buzznode.chat import channels
+from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
 from buzznode.nostr.nip19 import npub
 from buzznode.web.api import Call, operation
@@ -57,18 +58,23 @@ async def add(
     call: Call, settings: dict[str, Any], channels_to_join: list[str] | None = None, api_key: str = ""
 ) -> dict[str, Any]:
     """`settings` are fields of `AgentConfig`. With no channels named, it joins `general` if there is one."""
-    me = call.me
-    general = [channel for channel in me.channels() if channel.name == "general" and channel.is_open]
-    joining = general[:1] if channels_to_join is None else list(map(me.channel, channels_to_join))
-    if archived := [channel.name for channel in joining if channel.archived and channels_to_join]:
-        raise BuzzError(f"the channel {archived[0]} is archived")
+    joining = channels_for(call, channels_to_join)
     agent = await call.node.runner.agents.create(
         call.community, config_from(_resolved(call, settings)), api_key=api_key
     )
     for channel in joining:
-        if not channel.archived:
-            await channels.add_member(me, channel, agent.pubkey)
+        await channels.add_member(call.me, channel, agent.pubkey)
     return describe(call, agent)
+
+
+def channels_for(call: Call, names: list[str] | None) -> list[Channel]:
+    """Those that an arriving agent joins."""
+    if names is None:
+        return [c for c in call.me.channels() if c.name == "general" and c.is_open and not c.archived][:1]
+    joining = list(map(call.me.channel, names))
+    if archived := [channel.name for channel in joining if channel.archived]:
+        raise BuzzError(f"the channel {archived[0]} is archived")
+    return joining
 
 
 @operation

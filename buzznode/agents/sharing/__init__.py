@@ -1,0 +1,1 @@
+"""Agents as files and listings: snapshots, cards, Persona Packs and the catalog."""

@@ -1,0 +1,1 @@
+"""Persona Packs: folders that define a team of agents, with their skills and MCP servers."""

@@ -1,0 +1,41 @@
+"""The pictures of the owner and their agents."""
+
+from buzznode.agents.life.pictures import MAX_PICTURE_BYTES, copy_picture, picture_of, set_picture
+from buzznode.agents.sharing.files import given_file
+from buzznode.chat.member import Member
+from buzznode.errors import BuzzError
+from buzznode.web.api import Call, operation
+
+
+def _member(call: Call, agent: str | None) -> Member:
+    if agent is None:
+        return call.me
+    agents = call.node.runner.agents
+    found = agents.find(agent)
+    if call.community.id not in found.communities:
+        raise BuzzError(f"{found.config.name} is not in {call.community.name}")
+    return agents.member(found, call.community)
+
+
+@operation
+async def set_(
+    call: Call, agent: str | None = None, path: str | None = None, data: bytes | None = None
+) -> str:
+    """The owner's, or an agent's, in the selected community. Returns the picture's `/media/` path."""
+    member = _member(call, agent)
+    with given_file(path, data, MAX_PICTURE_BYTES) as image:
+        return (await set_picture(member, image)).url
+
+
+@operation
+async def copy(call: Call, source: str, agent: str | None = None) -> None:
+    """Use the picture that they have in the community `source`."""
+    member, community = _member(call, agent), call.node.communities.find(source)
+    if picture_of(community, member.pubkey) is None:
+        raise BuzzError(f"there is no picture to copy in {community.name}")
+    await copy_picture(community, member)
+
+
+@operation
+async def clear(call: Call, agent: str | None = None) -> None:
+    await _member(call, agent).update_profile(picture=None)

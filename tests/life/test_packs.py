@@ -1,0 +1,183 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from buzznode.agents.policy import needs_no_approval
+from buzznode.agents.sharing.packs.contents import Contents
+from buzznode.agents.sharing.packs.resolution import resolve
+from buzznode.errors import BuzzError
+from buzznode.harness.contract import Action, SessionSpec
+
+
+def write(pack, name, text):
+    (pack / name).parent.mkdir(parents=True, exist_ok=True)
+    (pack / name).write_text(text)
+
+
+def change(pack, name, old, new):
+    text = (pack / name).read_text()
+    assert old in text
+    write(pack, name, text.replace(old, new))
+
+
+def equip(pack):
+    for name in ("specs", "tone"):
+        write(
+            pack, f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: On {name}.\n---\nDo it well."
+        )
+    write(pack, "server.py", "")
+    server = {"command": "python3", "args": ["./server.py"], "env": {"A": "${LIFE_A}", "B": "${BUZZNODE_X}"}}
+    write(pack, ".mcp.json", json.dumps({"mcpServers": {"notes": server}}))
+    change(
+        pack,
+        QUILL,
+        "runtime:",
+        "skills: [./skills/specs/]\nmcp_servers: [{name: notes, command: own}]\nruntime:",
+    )
+
+
+async def install(node, pack, **arguments):
+    path = pack and str(pack)
+    digest = (await node.call("pack.inspect", path=path))["digest"]
+    return await node.call("pack.install", path=path, digest=digest, **arguments)
+
+
+def given(node, name):
+    """The servers and the system sections that an agent's next session would get."""
+    hooks, agent = node.runner.hooks, node.runner.agents.find(name)
+    spec = SessionSpec(type="", cwd=Path(), state_dir=Path(), system_prompt="", mcp_url="", mcp_token="")
+    for adjust in hooks.sessions:
+        spec = adjust(agent, spec)
+    return spec.servers, "".join(section(agent, node.community) for section in hooks.system_sections)
+
+
+QUILL, MANIFEST = "agents/quill.persona.md", ".plugin/plugin.json"
+
+
+async def test_the_sample_installs_with_its_precedence_and_triggers(still, pack):
+    plan = await install(still, pack, dry_run=True)
+    assert (plan["new_channels"], list(still.runner.agents)) == (["design", "build"], [])
+    await install(still, pack)
+
+    quill, anvil = await still.call("agent.list")
+    assert (quill["type"], quill["model"], quill["channels"]) == (
+        "claude",
+        "large-1",
+        ["build", "design", "general"],
+    )
+    assert (anvil["type"], anvil["model"], anvil["channels"], anvil["rules"]) == (
+        "codex",
+        "small-1",
+        ["general"],
+        [],
+    )
+    assert "Specs live in PLANS/." in given(still, "Anvil")[1]
+    cases = [
+        ("a HandOff", "build", 1),
+        ("a handoff", "general", 0),
+        ("other", "build", 0),
+        ("@Duo", "general", 2),
+    ]
+    for text, channel, woken in cases:
+        sent = await still.send(text, channel)
+        await still.runner.catch_up(still.community)
+        assert len(still.wakes(sent)) == woken, text
+
+
+async def test_the_starter_team(still):
+    with pytest.raises(BuzzError, match="--type"):
+        await install(still, None)
+    await install(still, None, choices={"*": {"type": "claude"}, "reviewer": {"type": "codex"}})
+    made = [(agent.config.name, agent.config.type) for agent in still.runner.agents]
+    assert made == [("Planner", "claude"), ("Builder", "claude"), ("Reviewer", "codex")]
+    assert len((await still.call("team.mentionable", channel="general"))["Crew"]) == 3
+
+
+async def test_skills_and_servers_wait_for_acceptance_of_exactly_those_files(still, pack, monkeypatch):
+    monkeypatch.setenv("LIFE_A", "mine")
+    monkeypatch.setenv("BUZZNODE_X", "the node's")
+    equip(pack)
+    assert (await install(still, pack))["waiting"]
+    assert given(still, "Anvil")[0] == () and "<skills>" not in given(still, "Anvil")[1]
+
+    shown = await still.call("pack.show", pack="Duo")
+    await still.call("pack.accept", pack="Duo", digest=shown["pack"]["digest"])
+    (server,), sections = given(still, "Anvil")
+    folder = Path(shown["folder"])
+    assert (server.args, server.env) == ((str(folder / "server.py"),), {"A": "mine", "B": ""})
+    assert "On tone." in sections and "On specs." not in sections
+    assert given(still, "Quill")[0][0].command == "own" and "On specs." in given(still, "Quill")[1]
+    for kind, file, is_free in [
+        ("read", "skills/tone/SKILL.md", True),
+        ("read", ".mcp.json", False),
+        ("edit", "skills/tone/SKILL.md", False),
+    ]:
+        action = Action(kind=kind, title="", paths=(folder / file,))
+        assert needs_no_approval(action, pack, still.services.home) == is_free
+
+    keys = [agent.pubkey for agent in still.runner.agents]
+    write(pack, "server.py", "changed")
+    assert (folder / "server.py").read_text() == ""
+    with pytest.raises(BuzzError, match="changed since"):
+        await still.call("pack.install", path=str(pack), digest=shown["pack"]["digest"], accept=True)
+    assert (await install(still, pack))["waiting"]
+    assert given(still, "Anvil")[0] == () and not folder.exists()
+    assert [agent.pubkey for agent in still.runner.agents] == keys
+    assert len(await still.call("team.list")) == 1
+
+
+async def test_a_clash_creates_nothing(still, pack):
+    await still.add_agent("Anvil")
+    head = still.community.log.head
+    with pytest.raises(BuzzError, match="already have an agent called 'Anvil'"):
+        await install(still, pack)
+    assert (still.community.log.head, await still.call("pack.list")) == (head, [])
+
+
+def test_a_pack_saved_on_windows_is_the_same(pack):
+    equip(pack)
+    clean = resolve(Contents(pack))
+    for file in filter(Path.is_file, pack.rglob("*")):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
+    (pack / QUILL).rename(pack / "agents/quill.persona.MD")
+    saved = resolve(Contents(pack))
+    assert (saved.errors, saved.personas, saved.instructions) == ([], clean.personas, clean.instructions)
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "problem"),
+    [
+        (MANIFEST, '"version"', '"v"', "missing required field `version`"),
+        (MANIFEST, "agents/anvil", "../anvil", "outside the pack"),
+        (MANIFEST, "agents/anvil", "/anvil", "outside the pack"),
+        (MANIFEST, "agents/anvil", "agents/gone", "no such file"),
+        (QUILL, "runtime", "run_time", "unknown field `run_time`"),
+        (QUILL, "name: quill", "name: anvil", "also named anvil"),
+        (QUILL, "name: quill", "name: a b", "$.name"),
+        (QUILL, "runtime: claude", "runtime: [", "not YAML"),
+        (QUILL, "runtime: claude", "version: &a [1]\nauthor: *a", "alias"),
+        (QUILL, "runtime: claude", "skills: [gone]", "no skill 'gone'"),
+        (QUILL, "runtime: claude", "mcp_servers: [{name: Buzz, command: x}]", "is not buzz"),
+        (QUILL, "---\nname", "name", "must begin with YAML"),
+        (QUILL, "You write", "You\u200b write", "U+200B"),
+    ],
+)
+def test_errors_name_the_file_and_the_cause(pack, file, old, new, problem):
+    change(pack, file, old, new)
+    (error,) = resolve(Contents(pack)).errors
+    assert problem in error
+
+
+def test_a_link_out_of_the_pack_is_refused(pack):
+    (pack / "more").symlink_to(pack.parent)
+    with pytest.raises(BuzzError, match="outside the pack"):
+        Contents(pack)
+
+
+def test_the_validators_status(node_process, pack):
+    node_process.run("pack", "validate", pack)
+    change(pack, MANIFEST, '"description"', '"blurb"')
+    assert "'blurb' is unknown" in node_process.run("pack", "validate", pack, status=2).stdout
+    (pack / QUILL).unlink()
+    assert f"error: {QUILL}" in node_process.run("pack", "validate", pack, status=1).stdout
