@@ -18,6 +18,8 @@ def message_text(message: dict[str, Any], *, with_channel: bool = False) -> str:
         f"re {message['root'][:SHORT_ID]}" * (message["root"] != event["id"]),
         "edited" * message["edited"],
     ]
+    if delivery := message.get("delivery"):
+        heading.append(" ".join(": ".join(filter(None, delivery.values())).split()))
     files = [
         item[4:] for tag in event["tags"] if tag[0] == "imeta" for item in tag if item.startswith("url ")
     ]

@@ -23,8 +23,11 @@ Limit = Annotated[int, msgspec.Meta(ge=1, le=100_000)]
 
 
 def describe(me: Member, message: reading.Message) -> dict[str, Any]:
+    event, replica = message.event, me.community.replica
+    delivery = replica.outbox.deliveries([event.id]).get(event.id) if replica else None
     return {
-        "event": message.event,
+        "event": replica.as_signed(event) if replica else event,
+        "delivery": delivery and delivery._asdict(),
         "author": me.directory.label(message.event.pubkey),
         "channel": channels.title(me, me.channel(message.channel)),
         "root": root_of(message.event),
