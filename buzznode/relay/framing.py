@@ -1,29 +1,35 @@
 """The one WebSocket frame (RFC 6455) that a relay sees all day: a whole text message."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 _WHOLE_TEXT = 0x81
 _MASKED = 0x80
 
 
-@lru_cache(maxsize=2**14)
-def header(size: int) -> bytes:
-    """What a server sends before a message of this size."""
-    if size < 126:
-        return bytes((_WHOLE_TEXT, size))
-    marker, width = (126, 2) if size < 2**16 else (127, 8)
-    return bytes((_WHOLE_TEXT, marker)) + size.to_bytes(width)
+class _Headers(dict[int, bytes]):
+    def __missing__(self, size: int) -> bytes:
+        if size < 126:
+            found = bytes((_WHOLE_TEXT, size))
+        else:
+            marker, width = (126, 2) if size < 2**16 else (127, 8)
+            found = bytes((_WHOLE_TEXT, marker)) + size.to_bytes(width)
+        if size < 2**13:
+            self[size] = found
+        return found
+
+
+#: What a server sends before a message of each size.
+HEADERS = _Headers()
 
 
 def frame_each(before: bytes, bodies: Sequence[bytes], after: bytes, last: bytes) -> bytes:
     """A server's frame for each body, with the same bytes around each; then one for `last`, unless empty."""
     extra = len(before) + len(after)
     parts = [b"", before, b"", after] * len(bodies)
-    parts[0::4] = [header(len(body) + extra) for body in bodies]
+    parts[0::4] = [HEADERS[len(body) + extra] for body in bodies]
     parts[2::4] = bodies
     if last:
-        parts += header(len(last)), last
+        parts += HEADERS[len(last)], last
     return b"".join(parts)
 
 

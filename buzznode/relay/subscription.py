@@ -84,16 +84,14 @@ class Subscription:
     def _matches(self, entries: list[Entry]) -> list[Entry]:
         if not self._community.state.admits(self._reader):
             return []
-        gates = [
-            (wanted.matches, self._community.scope(self._reader, wanted).admits) for wanted in self.filters
-        ]
-        found = []
-        for entry in entries:
-            for matches, admits in gates:
-                if matches(entry.event, entry.channel) and admits(entry.event, entry.channel):
-                    found.append(entry)
-                    break
-        return found
+        found: list[Entry] = []
+        for wanted in self.filters:
+            matches, admits = wanted.matches, self._community.scope(self._reader, wanted).admits
+            found += [e for e in entries if matches(e.event, e.channel) and admits(e.event, e.channel)]
+        if len(self.filters) == 1:
+            return found
+        chosen = {entry.event.id for entry in found}
+        return [entry for entry in entries if entry.event.id in chosen]
 
 
 _COLUMNS = f"e.seq, {BODY}"

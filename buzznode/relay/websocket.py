@@ -21,7 +21,7 @@ from wsproto.events import BytesMessage, CloseConnection, TextMessage
 from wsproto.utilities import ProtocolError
 
 from buzznode.errors import BuzzError
-from buzznode.relay.framing import client_text, frame_each, header, payload_span
+from buzznode.relay.framing import HEADERS, client_text, frame_each, payload_span
 from buzznode.relay.limits import MAX_MESSAGE_BYTES
 from buzznode.relay.outbox import Outbox
 from buzznode.relay.tcp import LeanStream
@@ -191,7 +191,7 @@ class WebSocket:
         if not self._connection.closed:
             is_client = self._connection.is_client
             self._outbox.add(
-                self._connection.masked(message) if is_client else header(len(message)) + message
+                self._connection.masked(message) if is_client else HEADERS[len(message)] + message
             )
 
     def send_each(self, before: bytes, bodies: Sequence[bytes], after: bytes, last: bytes = b"") -> None:

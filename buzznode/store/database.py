@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import cache
@@ -49,6 +50,8 @@ class Database:
     def __init__(self, path: Path, file_format: Format) -> None:
         self.path = path
         self.on_rollback: Callable[[Connection], None] = lambda db: None
+        #: Follows the `done` of each job that has finished by now, before any task runs.
+        self.on_reported: Callable[[], None] = lambda: None
         self._writer = _connect_writer(path, file_format)
         self._wal_pages = 0
         self._writer.set_wal_hook(self._note_wal)  # in place of SQLite's own folding, which delays an OK
@@ -58,6 +61,7 @@ class Database:
         self._idle_readers: list[Connection] = []
         self._long_reads = trio.CapacityLimiter(4)
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._finished: deque[tuple[_Job, tuple[Any, Exception | None]]] = deque()
         self._closed = False
         self._token = trio.lowlevel.current_trio_token()
         self._thread = threading.Thread(target=self._write_forever, name=f"write {path.name}", daemon=True)
@@ -142,7 +146,18 @@ class Database:
                 self._jobs.put(None)
             except Empty:
                 pass
-            self._token.run_sync_soon(_report, jobs, self._commit(jobs))
+            self._finished += zip(jobs, self._commit(jobs), strict=True)
+            self._token.run_sync_soon(self._report)
+
+    def _report(self) -> None:
+        for _ in range(len(self._finished)):
+            job, (result, error) = self._finished.popleft()
+            try:
+                job.done(result, error)
+            except Exception:
+                # Raising from here would end the whole trio run.
+                logger.exception("a write's callback failed")
+        self.on_reported()
 
     def _next_job(self) -> _Job | None:
         """Fold the WAL into the file first if it is long, or in a lull: pages there cost readers a copy."""
@@ -249,15 +264,6 @@ def insert_rows(db: Connection, insert: str, rows: Sequence[tuple[Any, ...]]) ->
 @cache
 def _insert_sql(insert: str, width: int, count: int) -> str:
     return f"{insert} VALUES " + ",".join([f"({','.join('?' * width)})"] * count)
-
-
-def _report(jobs: list[_Job], outcomes: list[tuple[Any, Exception | None]]) -> None:
-    for job, (result, error) in zip(jobs, outcomes, strict=True):
-        try:
-            job.done(result, error)
-        except Exception:
-            # Raising from here would end the whole trio run.
-            logger.exception("a write's callback failed")
 
 
 def _connect(path: Path, flags: int) -> Connection:

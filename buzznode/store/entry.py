@@ -32,6 +32,9 @@ _AUDIENCES = (
     | dict.fromkeys(AUTHOR_ONLY, FOR_AUTHOR)
     | {kinds.ENGRAM: FOR_AUTHOR | FOR_TAGGED}
 )
+_SHAREABLE = frozenset({kinds.PERSONA, kinds.TEAM_CATALOG})
+#: Every other kind is for anyone who may read where it is stored.
+PERSONAL_KINDS = _SHAREABLE.union(_AUDIENCES)
 
 
 class Origin(IntEnum):
@@ -63,7 +66,7 @@ def localised_entry(signed: Event, tags: list[Tag], channel: str | None, origin:
 
 def audience_of(event: Event) -> int:
     """Who may read it besides passing the channel's gate: 0 for anyone, else `FOR_` flags."""
-    if event.kind in (kinds.PERSONA, kinds.TEAM_CATALOG):
+    if event.kind in _SHAREABLE:
         return 0 if ["shared", "true"] in event.tags else FOR_AUTHOR
     return _AUDIENCES.get(event.kind, 0)
 

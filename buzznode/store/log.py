@@ -4,7 +4,7 @@ import logging
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ from buzznode.store.transaction import Transaction
 Done = Callable[[Entry, Exception | None], None]
 RECENT_ENTRIES = 4096
 RECENT_ENTRY_BYTES = 4096
-UNINDEXED_ENTRIES = 4096  # a search first indexes what is outstanding, so this bounds its wait
+UNINDEXED_ENTRIES = 2048  # a search first indexes what is outstanding, so this bounds its wait
 FOLLOW_PAGE = 1024
 
 logger = logging.getLogger(__name__)
@@ -53,13 +53,15 @@ class EventLog:
         self.head: int = db.value("SELECT coalesce(max(seq), 0) FROM events")  # as announced to listeners
         self.owners: Mapping[str, str] = {}  # set by the community: an owner may delete an agent's events
         db.on_rollback = self.names.reload
+        db.on_reported = self._announce
         self._indexed = db.read_nowait(search.indexed_upto)
         self._indexing = False
         self._queue: deque[tuple[Entry, Done] | _Change] = deque()
         self._drain_submitted = False
         self._recent: dict[str, Entry] = {}  # spares a reply the read of its parent, and sees queued ones
         self._last_batch: list[Entry] = []  # what followers that keep up are about to ask for
-        self._last_start = self.head
+        self._last_start = self._last_end = self.head
+        self._unannounced: list[Entry] = []
         self._grown = trio.Event()
         self._listeners: list[Callable[[list[Entry]], None]] = []
         self._withdrawal_listeners: list[Callable[[list[Entry]], None]] = []
@@ -115,7 +117,7 @@ class EventLog:
             if not taken and self._drain_submitted:  # the transaction never began
                 self._take(taken)
         else:
-            self._announce(transaction)
+            self._advance(transaction)
         for item in taken:
             if isinstance(item, _Change):
                 item.outcome.settle(None, error)
@@ -127,25 +129,32 @@ class EventLog:
         if len(self._recent) > RECENT_ENTRIES * 1.5:
             self._recent = dict(list(self._recent.items())[-RECENT_ENTRIES:])
 
-    def _announce(self, transaction: Transaction) -> None:
+    def _advance(self, transaction: Transaction) -> None:
         gone = {entry.seq for entry in transaction.withdrawn}
         for entry in transaction.withdrawn:
             self._recent.pop(entry.event.id, None)
         if transaction.appended:
-            shown = [
+            self._unannounced += [
                 entry for entry in transaction.appended if entry.state == SHOWN and entry.seq not in gone
             ]
-            self._last_batch = shown
-            self._last_start = self.head
             self.head = transaction.appended[-1].seq
-            self.broadcast(shown)
-            self._grown.set()
-            self._grown = trio.Event()
-            if self.head - self._indexed > UNINDEXED_ENTRIES and not self._indexing:
-                self._indexing = True
-                self.db.submit(search.catch_up, self._note_indexed)
         if transaction.withdrawn:
+            self._announce()
             _notify(self._withdrawal_listeners, transaction.withdrawn)
+
+    def _announce(self) -> None:
+        """Commits that ended while the event loop was busy reach the listeners as one batch."""
+        if self._last_end == self.head:
+            return
+        self._last_batch, self._unannounced = self._unannounced, []
+        self._last_start, self._last_end = self._last_end, self.head
+        self.broadcast(self._last_batch)
+        self._grown.set()
+        self._grown = trio.Event()
+        if self.head - self._indexed > UNINDEXED_ENTRIES and not self._indexing:
+            self._indexing = True
+            with suppress(trio.ClosedResourceError):
+                self.db.submit(search.catch_up, self._note_indexed)
 
     def _note_indexed(self, position: int, error: Exception | None) -> None:
         self._indexing = False

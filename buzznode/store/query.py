@@ -13,7 +13,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, is_hex32
 from buzznode.nostr.filter import Filter
 from buzznode.store.database import Connection
-from buzznode.store.entry import FOR_AUTHOR, FOR_TAGGED, audience_of, tag_key
+from buzznode.store.entry import FOR_AUTHOR, FOR_TAGGED, PERSONAL_KINDS, audience_of, tag_key
 from buzznode.store.names import GLOBAL, Names
 from buzznode.store.search import match_expression
 
@@ -33,6 +33,8 @@ class Scope:
     def admits(self, event: Event, channel: str | None) -> bool:
         if channel is not None and channel not in self.channels:
             return False
+        if event.kind not in PERSONAL_KINDS:
+            return True
         audience = audience_of(event)
         return (
             not audience

@@ -187,16 +187,27 @@ class Transaction:
             has_body = entry.state != PURGED
             event_rows.append(
                 (
-                    *(seq, event_id, intern(db, event.pubkey), event.kind, event.created_at),
+                    seq,
+                    event_id,
+                    intern(db, event.pubkey),
+                    event.kind,
+                    event.created_at,
                     intern(db, entry.channel) if entry.channel else GLOBAL,
-                    *(audience_of(event), is_top_level(event), address_of(event)),
-                    *(entry.state, entry.origin, now, chain, entry.json if has_body else None),
+                    audience_of(event),
+                    is_top_level(event),
+                    address_of(event),
+                    entry.state,
+                    entry.origin,
+                    now,
+                    chain,
+                    entry.json if has_body else None,
                 )
             )
             if has_body:
                 tag_rows += [(key, event.created_at, event_id, seq) for key in tag_keys(entry)]
-        insert_rows(db, "INSERT INTO events", event_rows)
-        insert_rows(db, "INSERT INTO tags", tag_rows)
+        # A failure undoes the whole job anyway. OR FAIL spares each statement a journal of its own.
+        insert_rows(db, "INSERT OR FAIL INTO events", event_rows)
+        insert_rows(db, "INSERT OR FAIL INTO tags", tag_rows)
         self.appended += entries
 
 
