@@ -27,6 +27,7 @@ ANSWER_SECONDS = 60
 MAX_UNREAD_BYTES = 64 << 20  # of one request's answers
 AUTH_REQUIRED = "auth-required:"
 _LAST_WORDS_SECONDS = 1  # for a caller to read why the relay hung up
+_LONGEST_PAUSE_SECONDS = 128
 _BY_NAME = ("EVENT", "EOSE", "CLOSED", "NEG-MSG", "NEG-ERR")
 
 
@@ -151,6 +152,16 @@ class RelayClient:
             ok = await self._offer("EVENT", event)
         return ok
 
+    async def deliver(self, event: Event) -> Ok:
+        """`publish`, waiting out rate limits. An event that the relay already has counts as accepted."""
+        pause = 1
+        while (ok := await self.publish(event)).message.startswith("rate-limited:") and not ok.accepted:
+            if pause > _LONGEST_PAUSE_SECONDS:
+                raise Refused(ok.message)
+            await trio.sleep(pause)
+            pause *= 2
+        return Ok(ok.accepted or ok.message.startswith("duplicate:"), ok.message)
+
     async def query(self, *filters: JsonFilter) -> list[Event]:
         """The stored events. Raises `Refused`, in the relay's words."""
         async with self.subscribe(*filters) as subscription:
@@ -229,7 +240,8 @@ class RelayClient:
         key: Hashable
         match frame:
             case ["AUTH", *_]:
-                return self._challenges.put(frame, len(message))
+                self._challenges.put(frame, len(message))
+                return
             case ["OK", str(event_id), *_]:
                 key = ("OK", event_id)
             case [verb, str(name), *_] if verb in _BY_NAME:
@@ -237,13 +249,12 @@ class RelayClient:
             case [str(verb), *_]:
                 key = verb
             case _:
-                return None
+                return
         if key in self._waiting:
             for answers in self._waiting[key]:
                 answers.put(frame, len(message))
         elif self.on_frame and isinstance(key, str):
             await self.on_frame(frame)
-        return None
 
 
 @asynccontextmanager

@@ -2,6 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -55,6 +56,10 @@ class Link(ABC):
     async def backlog(self) -> int:
         """How many events the peer is not known to have. Asked while offline too."""
 
+    async def remarks(self) -> str:
+        """What `status` shows beside the backlog."""
+        return self.detail
+
     def connected(self) -> None:
         self.enter("syncing")
 
@@ -64,6 +69,10 @@ class Link(ABC):
         peer.synced_at, peer.problem = int(time.time()), ""
         await self.sync.save(peer)
         self.enter("live")
+
+    def count(self, sent: int, received: int) -> None:
+        self.sent += sent
+        self.received += received
 
     def options(self, shape: type[T]) -> T:
         return msgspec.json.decode(self.peer.options, type=shape)
@@ -76,3 +85,8 @@ class Link(ABC):
         self.state = state
         self.changed.set()
         self.changed = trio.Event()
+
+
+def refusals(where: str, reasons: Counter[str]) -> str:
+    """For `Link.detail`."""
+    return f"{reasons.total()} refused {where} ({reasons.most_common(1)[0][0][:120]})" if reasons else ""

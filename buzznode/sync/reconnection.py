@@ -62,7 +62,7 @@ async def _retry(link: Link) -> None:
 
 
 async def _cancel_on_waking(scope: trio.CancelScope) -> None:
-    """After a sleep the socket is dead, though it looks open. trio's clock stops then; the wall's does not."""
+    """After a sleep the socket looks open and is dead. trio's clock stops then; the wall's does not."""
     while True:
         before = time.time()
         await trio.sleep(CLOCK_CHECK_SECONDS)

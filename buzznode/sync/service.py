@@ -13,7 +13,9 @@ from buzznode.custody.signer import Signer
 from buzznode.home import Home
 from buzznode.store.database import Database
 from buzznode.store.keys import Keys
+from buzznode.sync.direct.neighbours import Neighbours
 from buzznode.sync.link import Kind, Link, Peer
+from buzznode.sync.listening import Listening
 from buzznode.sync.reconnection import attempt, keep_connected
 from buzznode.tasks import running
 
@@ -37,10 +39,17 @@ class Sync:
         self.keys = keys
         self.owner = owner
         self.communities = communities
+        self.listening = Listening(db, keys)
+        self._neighbours: dict[str, Neighbours] = {}
         self._links: dict[int, Link] = {}
         self._nursery: trio.Nursery | None = None  # while the node serves
         self._scopes: dict[int, trio.CancelScope] = {}
         self._turns: defaultdict[int, trio.Lock] = defaultdict(trio.Lock)  # a link runs once at a time
+
+    @property
+    def is_serving(self) -> bool:
+        """If not, a link that runs is cancelled as soon as it has caught up."""
+        return self._nursery is not None
 
     def links(self, community: Community | None = None) -> list[Link]:
         found = []
@@ -50,8 +59,16 @@ class Sync:
                 found.append(self._link(peer, its))
         return found
 
+    def neighbours(self, community: Community) -> Neighbours:
+        if community.id not in self._neighbours:
+            self._neighbours[community.id] = Neighbours(community)
+        return self._neighbours[community.id]
+
     async def run(self, relay: "Relay") -> None:
         """For as long as the node serves."""
+        from buzznode.sync.direct.host import Host
+
+        Host(self.neighbours).attach(relay)
         async with trio.open_nursery() as self._nursery:
             try:
                 for link in self.links():

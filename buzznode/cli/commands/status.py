@@ -4,6 +4,7 @@ import click
 
 from buzznode.cli.base import Command, json_option, show, table
 from buzznode.cli.client import call
+from buzznode.cli.peers import incoming_rows, state_line
 
 
 @click.command("status", cls=Command)
@@ -30,7 +31,6 @@ def _as_text(status: dict[str, Any]) -> str:
         rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
     if status["held"]:
         rows.append(("waiting", f"{status['held']} wakes (buzznode wakes)"))
-    rows += [
-        ("peer", f"{peer['url']}: {peer['state']}, backlog {peer['backlog']}") for peer in status["peers"]
-    ]
+    rows += incoming_rows(status["incoming"]) if "incoming" in status else []
+    rows += [("peer", state_line(peer)) for peer in status["peers"]]
     return table([], rows)

@@ -1,0 +1,22 @@
+import sys
+
+import click
+
+from buzznode.cli.base import Command, json_option, show
+from buzznode.cli.client import call
+from buzznode.cli.peers import outcome_line, state_line
+
+
+@click.command("sync", cls=Command)
+@click.argument("peer", required=False)
+@click.option("--once", is_flag=True, help="Catch up and exit, with status 1 if a peer could not be reached.")
+@json_option
+def command(peer: str | None, once: bool) -> None:
+    """Sync with every peer, or one, and show their states until Ctrl-C. A running node syncs by itself."""
+    if not once:
+        call("sync.follow", peer=peer, serve=True, on_item=lambda item: show(item, state_line))
+        return
+    results = call("sync.once", peer=peer)
+    show(results, lambda peers: "\n".join(map(outcome_line, peers)) or "No peers.")
+    if not all(result["in_step"] or result["state"] == "paused" for result in results):
+        sys.exit(1)
