@@ -15,6 +15,7 @@ MEDIA_TYPE = "application/x-buzz-command"
 URL_VARIABLE = "BUZZ_MCP_URL"
 GRANT_VARIABLE = "BUZZ_GRANT"  # Codex can withhold any variable named like a token from its shell
 UNREACHABLE, NOT_GRANTED = 2, 3  # exit statuses; a tool's refusal is 1
+NO_ANSWER = "the node did not answer; if a sandbox keeps this shell off the network, use the MCP tools"
 
 # curl starts in milliseconds, where the frozen program would unpack itself for every call. The token goes
 # by a pipe, since every user of the machine can read a process's arguments.
@@ -30,11 +31,11 @@ exec 4<&0
 reply=$(printf 'Authorization: Bearer %s\n' "${{{grant}:-}}" | {{
     request "$@" | curl -q -sS --noproxy '*' -H @/dev/fd/3 -H Expect: -H 'Content-Type: {media_type}' \
         --data-binary @- "${url}"
-}} 3<&0) || exit {unreachable}
+}} 3<&0) || reply=
 case $reply in
 0:*) printf '%s\n' "${{reply#?:}}" ;;
 [1-9]:*) printf 'error: %s\n' "${{reply#?:}}" >&2; exit "${{reply%%:*}}" ;;
-*) echo "error: what answers at ${url} is not the node" >&2; exit {unreachable} ;;
+*) echo "error: {no_answer}" >&2; exit {unreachable} ;;
 esac
 """
 
@@ -60,7 +61,12 @@ def _installed(home: Home) -> Path:
     if sys.platform == "win32":
         name, script = "buzz.cmd", f"@{subprocess.list2cmdline(program)} %*\r\n"
     else:
-        names = {"url": URL_VARIABLE, "grant": GRANT_VARIABLE, "media_type": MEDIA_TYPE}
+        names = {
+            "url": URL_VARIABLE,
+            "grant": GRANT_VARIABLE,
+            "media_type": MEDIA_TYPE,
+            "no_answer": NO_ANSWER,
+        }
         name, script = "buzz", _SCRIPT.format(program=shlex.join(program), unreachable=UNREACHABLE, **names)
     file, content = home.path / "bin" / name, os.fsencode(script)
     if not file.is_file() or file.read_bytes() != content:

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from buzznode.agents.shim import GRANT_VARIABLE, MEDIA_TYPE, NOT_GRANTED, UNREACHABLE, URL_VARIABLE
+from buzznode.agents.shim import GRANT_VARIABLE, MEDIA_TYPE, NO_ANSWER, NOT_GRANTED, UNREACHABLE, URL_VARIABLE
 
 
 @click.command("buzz", hidden=True, add_help_option=False, context_settings={"ignore_unknown_options": True})
@@ -26,9 +26,9 @@ def command(arguments: tuple[str, ...]) -> None:
             connection.request("POST", url.path, body, headers)
             status, _, text = connection.getresponse().read().partition(b":")
     except (OSError, http.client.HTTPException) as error:
-        _fail(UNREACHABLE, f"cannot reach the node: {error}")
+        _fail(UNREACHABLE, f"{NO_ANSWER} ({error})")
     if not status.isdigit():
-        _fail(UNREACHABLE, f"what answers at {url.geturl()} is not the node")
+        _fail(UNREACHABLE, NO_ANSWER)
     if int(status):
         _fail(int(status), text.decode(errors="replace"))
     click.echo(text.rstrip(b"\n"))
