@@ -48,13 +48,13 @@ class Relay:
             Mount("/c/{community}", routes=each),
         ]
 
-    def community_at(self, path: str) -> Community | None:
+    def community_at(self, path: str, public: bool) -> Community | None:
         """The community whose socket is at this path."""
         match path.rstrip("/").split("/"):
             case [""]:
-                return self._communities.find()
+                return self._served(None, public)
             case ["", "c", community_id]:
-                return self._communities.get(community_id)
+                return self._served(community_id, public)
         return None
 
     async def serve_socket(
@@ -72,9 +72,13 @@ class Relay:
             self._hubs[community.id] = Hub(community)
         return self._hubs[community.id]
 
+    def _served(self, community_id: str | None, public: bool) -> Community | None:
+        """A copy of a hosted relay is this machine's alone: that relay decides who else may read."""
+        community = self._communities.find() if community_id is None else self._communities.get(community_id)
+        return None if public and community and community.replica else community
+
     def _hub_of(self, request: Request) -> Hub:
-        named = request.path_params.get("community")
-        community = self._communities.get(named) if named else self._communities.find()
+        community = self._served(request.path_params.get("community"), request.state.public)
         if community is None:
             raise HTTPException(404, "no such community")
         return self.hub(community)

@@ -84,7 +84,7 @@ async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bo
         return await _refuse(stream, 403, _FOREIGN_HOST)
     if _is_foreign_page(headers.get("origin", "")):
         return await _refuse(stream, 403, "pages from other sites may not connect")
-    community = relay.community_at(target.partition("?")[0])
+    community = relay.community_at(target.partition("?")[0], public)
     if community is None:
         return await _refuse(stream, 404, "no such community")
     if request.http_version != b"1.1":

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+from common.report import heading, row, verdict
 from relay_tools.homes import BUZZNODE, CACHE, OWNER_KEY, corpus, filled_home, scratch, tool
 
 QUERIES = {"page_500": "Page of 500", "newest_50": "Newest 50", "mentions": "Mentions", "thread": "Thread"}
@@ -93,20 +94,6 @@ def figure(report: Any, place: str) -> float:
     for key in place.split("."):
         report = report[key]
     return float(report)
-
-
-def row(*cells: object) -> None:
-    texts = (f"{c:,.{0 if c >= 100 else 2}f}" if isinstance(c, float) else str(c) for c in cells)
-    print("|", " | ".join(texts), "|")
-
-
-def heading(*cells: str) -> None:
-    row(*cells)
-    row(*["---"] * len(cells))
-
-
-def verdict(holds: bool) -> str:
-    return "met" if holds else "missed"
 
 
 def compare(events: int) -> None:

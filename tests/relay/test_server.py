@@ -1,6 +1,7 @@
 import datetime
 import os
 import ssl
+from contextlib import nullcontext
 
 import pytest
 import trio
@@ -189,6 +190,17 @@ async def test_a_public_listener_serves_tls_under_its_own_names(tmp_path):
             await stream.send_all(request)
             assert (await read_until(stream, b"\r\n")).split()[1] == status
             await trio.aclose_forcefully(stream)
+
+
+@pytest.mark.parametrize("public", [False, True])
+async def test_a_copy_of_a_hosted_relay_is_served_to_this_machine_alone(tmp_path, public):
+    async with running_relay(tmp_path, public=public) as site:
+        site.community.replica = object()
+        for path in ("", f"/c/{site.community.id}"):
+            assert (await site.http.get(f"{path}/info")).status_code == (404 if public else 200)
+            with pytest.raises(websocket.SocketClosed, match="404") if public else nullcontext():
+                async with websocket.connect(site.url + path):
+                    pass
 
 
 async def test_a_refused_upgrade_tells_the_connecting_side_why(tmp_path):
