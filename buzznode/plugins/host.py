@@ -15,6 +15,8 @@ from buzznode.agents.runner import Runner
 from buzznode.attention.desk import Desk
 from buzznode.attention.objects import PROVIDER_PATTERN
 from buzznode.attention.service import Attention
+from buzznode.chat import channels
+from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.harness.adapter import AgentType
@@ -158,6 +160,14 @@ class Host:
     def turns(self, agent: Agent, *, since: float = 0) -> list[TurnRecord]:
         """Those that began at that Unix time or later, newest first."""
         return self._runner.activity.turns(agent.pubkey, since=since)
+
+    def place_names(self, community: str, channel: str | None, root: str | None) -> tuple[str, str]:
+        """A channel's title and a thread's first words. Each is empty if the owner cannot read it."""
+        owner = Member(self._runner.communities.find(community), self._runner.owner)
+        found = next((each for each in owner.channels() if each.id == channel), None)
+        first = owner.community.log.get(root) if found and root else None
+        opening = " ".join(first.event.content[:200].split())[:80] if first else ""
+        return channels.title(owner, found) if found else "", opening
 
     def attention(self, agent: Agent, community: str | None = None) -> Desk:
         """An agent's Interests and watches. In a tool, use `ToolCall.attention`."""

@@ -1,0 +1,1 @@
+"""Each agent type's own record of its model requests, subagents included. Reading changes nothing."""
