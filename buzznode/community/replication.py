@@ -10,6 +10,7 @@ import trio
 
 from buzznode.community import waiting
 from buzznode.community.channel_ids import may_create
+from buzznode.community.checkers import Checkers
 from buzznode.community.community import Community
 from buzznode.community.graph import is_record_of
 from buzznode.community.settlement import Settlement
@@ -22,7 +23,7 @@ from buzznode.store.entry import PURGED, Entry, Origin
 from buzznode.store.transaction import known_ids
 from buzznode.tasks import background
 
-VERIFYING_THREADS = 2
+VERIFYING_THREADS = 3
 _BATCHES_AHEAD = 3  # of the writer; this bounds the memory that an import takes
 _PAGE = 4096
 _ID_BYTES = 32
@@ -76,7 +77,9 @@ class Intake:
         community: Community,
         origin: Origin,
         on_refusal: Callable[[Event, str], None] = lambda event, reason: None,
+        checkers: Checkers | None = None,
     ) -> None:
+        self._checkers = checkers
         self._community = community
         self._origin = origin
         self._on_refusal = on_refusal
@@ -136,7 +139,7 @@ class Intake:
         if not (fresh := [event for event in events if event.id not in known] if known else events):
             return []
         entries, refusals = await trio.to_thread.run_sync(
-            _checked, self._community.id, fresh, self._origin, limiter=self._verifiers
+            _checked, self._community.id, fresh, self._origin, self._checkers, limiter=self._verifiers
         )
         for event, reason in refusals:
             self._refuse(event, reason)
@@ -156,12 +159,15 @@ class Intake:
 
 
 def _checked(
-    community: str, events: Sequence[Event], origin: Origin
+    community: str, events: Sequence[Event], origin: Origin, checkers: Checkers | None
 ) -> tuple[list[Entry], list[tuple[Event, str]]]:
     entries, refusals = {}, []
-    for event in events:
+    for event, is_sound in zip(
+        events, checkers.sound(events) if checkers else bytes(len(events)), strict=True
+    ):
         try:
-            verify(event)
+            if not is_sound:
+                verify(event)  # which also says what is wrong
             entry = checked_entry(event, origin)
             if event.kind not in _PLAIN_KINDS:
                 _check_kind(entry, community)

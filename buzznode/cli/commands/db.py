@@ -129,3 +129,11 @@ def restore(file: str) -> None:
             f"Restored {_contents(done)}, to {done['path']}. The backup's passphrase unlocks it.{advice}"
         ),
     )
+
+
+@command.command("check-signatures", hidden=True)
+def check_signatures() -> None:
+    """What the one-file binary starts as its own children during a large import."""
+    from buzznode.community import checker
+
+    checker.main()

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +12,7 @@ import trio
 from buzznode.chat.directory import directory_of
 from buzznode.chat.member import Member
 from buzznode.community import waiting
+from buzznode.community.checkers import open_checkers
 from buzznode.community.communities import Communities
 from buzznode.community.community import Community, open_community
 from buzznode.community.replication import Intake
@@ -30,6 +31,7 @@ from buzznode.sync.files.source import Blob, Damaged, Source
 from buzznode.sync.sharing import refuse_replica
 
 SKEW_SECONDS = 300
+MANY_EVENTS = 10_000  # enough to pay for starting processes
 _HAS_BLOB = "SELECT 1 FROM media WHERE sha256 = ?"  # a dry run's copy has the rows without the files
 #: Told how many of how many events have been read.
 OnProgress = Callable[[int, int], Awaitable[None]]
@@ -142,7 +144,6 @@ async def _take(
         if len(refusals) < MAX_PROBLEMS:
             refusals[event.id] = reason
 
-    intake = Intake(community, Origin.IMPORTED, on_refusal)
     adoption = None
     if isinstance(source, Lines) and source.community is None:
         adoption = Adoption(Member(community, community.owner), source.survey)
@@ -159,7 +160,9 @@ async def _take(
                 batch = [event for event in batch if event.id not in unwanted]
             yield batch
 
-    await intake.take_all(batches(), lambda: on_progress(done, source.total))
+    with open_checkers() if source.total >= MANY_EVENTS else nullcontext() as checkers:
+        intake = Intake(community, Origin.IMPORTED, on_refusal, checkers)
+        await intake.take_all(batches(), lambda: on_progress(done, source.total))
     for event, reason in left_out:
         intake.refuse(event, reason)
     tally = await intake.tally()
