@@ -57,7 +57,7 @@ def shim_environment(home: Home, mcp_url: str, token: str, path: str | None = No
 
 def _installed(home: Home) -> Path:
     """Rewritten when the program has moved or been upgraded."""
-    program = [*self_command(), "buzz"]
+    program = [*self_command(), "buzz", "--"]
     if sys.platform == "win32":
         name, script = "buzz.cmd", f"@{subprocess.list2cmdline(program)} %*\r\n"
     else:

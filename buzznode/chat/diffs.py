@@ -38,7 +38,7 @@ async def prepare(
         raise BuzzError("a commit is 7 to 64 hex digits")
     tags = [["repo", _without_credentials(repo or NO_REPOSITORY)], ["commit", commit], *details]
     # Only what is shown loses bytes that are not UTF-8. The attachment applies as it is.
-    readable = patch.decode(errors="replace").encode()
+    readable = patch.decode("utf-8-sig", errors="replace").encode()
     shown = cut_at_hunk(readable, MAX_DIFF_BYTES)
     if len(shown) < len(readable):
         tags.append(["truncated", "true"])

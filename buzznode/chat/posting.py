@@ -3,10 +3,12 @@
 import time
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from buzznode.chat.member import Member
 from buzznode.chat.mentions import Mentions, find_mentions
 from buzznode.chat.teams import shortcuts
+from buzznode.community.community import Community
 from buzznode.community.live_content import reaction_key
 from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
@@ -18,6 +20,8 @@ from buzznode.store.entry import Entry
 
 MAX_MESSAGE_BYTES = 64 * 1024
 _MAX_LEAD_SECONDS = 5
+#: By channel. The log cannot tell which of a busy second's events is last, or know of one being written.
+_last_stamps: WeakKeyDictionary[Community, dict[str, int]] = WeakKeyDictionary()
 
 
 class Sent(NamedTuple):
@@ -118,7 +122,11 @@ async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequen
     now_ms = time.time_ns() // 1_000_000
     second = now_ms // 1000
     recent = Filter(channels=[channel], since=second, until=second + _MAX_LEAD_SECONDS, limit=32)
-    at = max([now_ms, *(time_ms(entry.event) + 1 for entry in member.community.log.find(recent))])
+    stamps = _last_stamps.setdefault(member.community, {})
+    taken = [stamps.get(channel, 0), *(time_ms(entry.event) for entry in member.community.log.find(recent))]
+    at = stamps[channel] = max(
+        [now_ms, *(ms + 1 for ms in taken if ms // 1000 <= second + _MAX_LEAD_SECONDS)]
+    )
     return await member.publish(kind, [*tags, ["ms", str(at % 1000)]], text, at // 1000)
 
 

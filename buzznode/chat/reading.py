@@ -42,7 +42,7 @@ async def read_channel(
     wanted = wanted or Filter()
     wanted = msgspec.structs.replace(wanted, channels=[channel], kinds=wanted.kinds or kinds.MESSAGES)
     entries = await _newest(member, wanted, limit + 1, before, top_level=top_level)
-    return Page(await with_edits(member, entries[-limit:]), len(entries) > limit)
+    return Page(await with_edits(member, after_their_parents(entries[-limit:])), len(entries) > limit)
 
 
 async def read_thread(

@@ -43,7 +43,7 @@ async def text_or_file(call: ToolCall, text: str | None, path: str | None) -> st
         raise BuzzError(f"{path} is not UTF-8 text") from None
     if "\0" in content:
         raise BuzzError(f"{path} is not UTF-8 text")
-    return content.replace("\r\n", "\n")
+    return content.replace("\r\n", "\n").replace("\r", "\n")
 
 
 async def required_text(call: ToolCall, text: str | None, path: str | None) -> str:

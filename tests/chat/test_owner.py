@@ -1,5 +1,6 @@
 """What the UI and the command line ask of chat."""
 
+import time
 from base64 import b64encode
 
 import pytest
@@ -106,3 +107,12 @@ async def test_profile_status_and_presence(node):
         await node.call("message.typing", channel="general")
     assert [entry.event.kind for entry in heard] == [kinds.PRESENCE, kinds.TYPING]
     assert node.services.relay.hub(node.community).presence.status(node.owner.pubkey) == "away"
+
+
+async def test_a_burst_within_one_millisecond_reads_back_in_order(node, monkeypatch):
+    now = int(time.time())
+    monkeypatch.setattr(time, "time_ns", lambda: now * 10**9)
+    sent = [str(number) for number in range(80)]
+    for text in sent:
+        await node.send(text)
+    assert await node.texts() == sent

@@ -53,9 +53,9 @@ async def test_the_mcp_sdk_lists_and_calls_tools_until_its_token_is_revoked(node
     assert await node.texts() == ["héllo"]
 
 
-def texts_after_a_shell_post(kind, folder, model):
+def texts_after_a_shell_post(kind, folder, model, program="buzz"):
     agents = RealAgents(folder / "user", model.url, [kind])
-    step = shell_step(kind, "echo from the shell | buzz send --text -")
+    step = shell_step(kind, f"echo from the shell | {program} send --text -")
     model.rules.append({"when": "SHELL-IT", "steps": [step, {"say": "Done."}]})
     with NodeProcess(folder, agents.env | {"SHELL": "/bin/sh"}) as node:
         options = [f"--option={key}={value}" for key, value in agents.options(kind).items()]
@@ -70,5 +70,7 @@ def test_a_real_agent_answers_with_the_buzz_command(kind, tmp_path, model):
 
 
 def test_codex_is_told_that_its_sandbox_keeps_the_command_from_the_node(tmp_path, model):
-    assert "from the shell\n" not in texts_after_a_shell_post("codex", tmp_path, model)
-    assert NO_ANSWER in json.dumps(model.requests[-1]["body"])
+    # Its login shell may reset PATH.
+    assert "from the shell\n" not in texts_after_a_shell_post("codex", tmp_path, model, '"$BUZZ"')
+    (output,) = (item["output"] for item in model.requests[-1]["body"]["input"] if "output" in item)
+    assert NO_ANSWER in output, output

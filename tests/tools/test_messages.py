@@ -149,7 +149,7 @@ async def test_files_are_confined_to_the_workspace(node, quill, tmp_path):
 async def test_a_text_file_reads_the_same_however_it_was_saved(quill):
     file = quill.workspace / "text.md"
     (quill.workspace / "alias").symlink_to(file)
-    for saved in ("é\nb", "é\r\nb", "\ufeffé\r\nb"):
+    for saved in ("é\nb", "é\r\nb", "é\rb", "\ufeffé\r\nb"):
         file.write_bytes(saved.encode())
         assert (await quill.post(path="alias")).content == "é\nb"
     for encoding in ("utf-16", "utf-16-le", "cp1252"):

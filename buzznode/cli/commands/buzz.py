@@ -11,7 +11,7 @@ import click
 from buzznode.agents.shim import GRANT_VARIABLE, MEDIA_TYPE, NO_ANSWER, NOT_GRANTED, UNREACHABLE, URL_VARIABLE
 
 
-@click.command("buzz", hidden=True, add_help_option=False, context_settings={"ignore_unknown_options": True})
+@click.command("buzz", hidden=True)
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(arguments: tuple[str, ...]) -> None:
     """An agent's `buzz` command, on a machine without curl."""
