@@ -37,6 +37,8 @@ class HostedBuzz(Rules):
         self.policy = None
         self.invites = {}  # code -> uses left
         self.online = True
+        self.database_is_down = False
+        self.needs_federated_login = False
         #: Given a path, the body and `before` or `after` the request's effect. May raise `Cut` or `No`.
         self.interfere = lambda path, body, when: None
         self.changed = trio.Event()
@@ -132,10 +134,13 @@ class HostedBuzz(Rules):
         path = request.target.decode()
         try:
             need(
-                f"http://{headers['host']}" == self.origin,
+                headers["host"] == self.origin.partition("://")[2],
                 "relay: no community is configured for this host",
                 404,
             )
+            is_public = path == "/" and "upgrade" not in headers
+            is_signed_in = "nostr-federated-identity" in headers or not self.needs_federated_login
+            need(is_public or is_signed_in, "authentication required", 401)
             self.interfere(path, body, "before")
             if headers.get("upgrade", "").lower() == "websocket":
                 return await self._serve_socket(stream, request)
@@ -189,6 +194,7 @@ class HostedBuzz(Rules):
             need(is_stored, f"invalid: kind {event['kind']} is only accepted via WebSocket")
             return {"event_id": event["id"], "accepted": True, "message": self._publish(caller, event)}
         need(path == "/query", "not found", 404)
+        need(not self.database_is_down, "internal server error", 500)
         filters = json.loads(body)
         need(
             all("until" in wanted for wanted in filters if "before_id" in wanted), "before_id requires until"
@@ -247,7 +253,7 @@ class HostedBuzz(Rules):
         async def write():
             async for frame in socket.unsent:
                 message = frame[0] if len(frame) == 1 else TextMessage(json.dumps(frame))
-                with suppress(trio.BrokenResourceError):
+                with suppress(trio.BrokenResourceError, wsproto.utilities.LocalProtocolError):  # it has left
                     await stream.send_all(wire.send(message))
 
         self._sockets.add(socket)
@@ -255,6 +261,7 @@ class HostedBuzz(Rules):
             nursery.start_soon(write)
             try:
                 while True:
+                    frames = []
                     for part in wire.events():
                         if isinstance(part, Request):
                             socket.send(AcceptConnection())
@@ -264,8 +271,11 @@ class HostedBuzz(Rules):
                         elif isinstance(part, CloseConnection):
                             return False
                         elif (text := text + part.data) and part.message_finished:
-                            self._frame(socket, *json.loads(text))
+                            frames.append(json.loads(text))
                             text = ""
+                    # Events that come together are handled concurrently, so in no order to rely on.
+                    for frame in frames[:: -1 if all(frame[0] == "EVENT" for frame in frames) else 1]:
+                        self._frame(socket, *frame)
                     wire.receive_data(await stream.receive_some() or None)
             except trio.BrokenResourceError:
                 return False
@@ -295,7 +305,7 @@ class HostedBuzz(Rules):
             return socket.send(*verdict, str(refusal))
         if verb == "COUNT":
             return socket.send("COUNT", subject, {"count": len(found)})
-        for event in found.values():
+        for event in () if self.database_is_down else found.values():
             socket.send("EVENT", subject, event)
         socket.subscriptions[subject] = (channels[0] if len(set(channels)) == 1 else None), filters
         return socket.send("EOSE", subject)
@@ -329,10 +339,13 @@ class HostedBuzz(Rules):
 
 
 @asynccontextmanager
-async def hosted_buzz():
+async def hosted_buzz(tls=None):
+    """`tls` is a server's context, with a certificate for 127.0.0.1."""
     buzz = HostedBuzz()
     listeners = await trio.open_tcp_listeners(0, host="127.0.0.1")
-    buzz.origin = f"http://127.0.0.1:{listeners[0].socket.getsockname()[1]}"
+    buzz.origin = f"{'https' if tls else 'http'}://127.0.0.1:{listeners[0].socket.getsockname()[1]}"
+    if tls:
+        listeners = [trio.SSLListener(listener, tls, https_compatible=True) for listener in listeners]
     async with trio.open_nursery() as nursery:
         await nursery.start(trio.serve_listeners, buzz.serve, listeners)
         yield buzz

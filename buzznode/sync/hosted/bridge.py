@@ -1,6 +1,7 @@
 """A hosted relay's HTTP routes: queries, writes, invites and media, each signed by the key that it is for."""
 
 import re
+import ssl
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -182,7 +183,7 @@ class Bridge:
         if status == 429 or reason.startswith("rate-limited:"):
             return RateLimited(reason)
         if status == 401:
-            return RelayFault(f"{self.url} did not accept this node's sign-in: {reason or 'HTTP 401'}")
+            return RelayFault(f"{self.url} did not accept this node's sign-in (HTTP 401) {reason}".strip())
         if (reason and 400 <= status < 500) or status == 413:
             return Refused(reason or "invalid: too large for the relay")
         return RelayFault(f"{self.url} answered {reason or f'HTTP {status}'}")
@@ -198,7 +199,10 @@ class Bridge:
         try:
             yield
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise BuzzError(f"cannot reach {self.url}: {str(error) or type(error).__name__}") from None
+            cause: BaseException = error
+            while not str(cause) and (deeper := cause.__cause__ or cause.__context__):
+                cause = deeper  # such as a certificate that is not trusted
+            raise BuzzError(f"cannot reach {self.url}: {str(cause) or 'no answer'}") from None
 
 
 def next_position(page: list[Event], position: JsonFilter) -> JsonFilter:
@@ -221,7 +225,7 @@ async def _body(response: httpx.Response) -> bytes:
 
 @asynccontextmanager
 async def open_bridge(url: str) -> AsyncIterator[Bridge]:
-    # The environment's proxies are left out, as they are for the socket beside it.
-    verify = httpx.create_ssl_context() if url.startswith("https:") else False
+    # The system's CAs and no proxy, as for the socket beside it. Plain HTTP is spared their loading.
+    verify = ssl.create_default_context() if url.startswith("https:") else False
     async with httpx.AsyncClient(timeout=_SILENCE_SECONDS, verify=verify, trust_env=False) as http:
         yield Bridge(http, url)

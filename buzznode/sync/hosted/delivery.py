@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 import trio
@@ -21,6 +22,7 @@ from buzznode.sync.hosted.bridge import NOT_A_MEMBER, Identity, RateLimited, Rel
 from buzznode.sync.hosted.copies import Copier, Moot, signed_copy
 from buzznode.sync.hosted.history import History
 from buzznode.sync.hosted.second_thoughts import withdraw
+from buzznode.tasks import running
 
 _TOO_OLD = "timestamp"  # in every wording of that refusal
 _CHANNEL_EXISTS = "duplicate: channel already exists"
@@ -45,15 +47,9 @@ class Courier:
         while True:
             position, retried = log.head, self._outbox.next_change()
             await self.drain()
-            async with trio.open_nursery() as nursery:
-
-                async def until_retried(event: trio.Event = retried) -> None:
-                    await event.wait()
-                    nursery.cancel_scope.cancel()
-
-                nursery.start_soon(until_retried)
-                await log.after(position)
-                nursery.cancel_scope.cancel()
+            with trio.CancelScope() as idle:
+                async with running(partial(_cancel_when, retried, idle)):
+                    await log.after(position)
 
     async def drain(self) -> None:
         while True:
@@ -204,3 +200,8 @@ class Courier:
         if channel and command.kind == kinds.CHANNEL_REMOVE:
             return not channel.is_open and command.tag("p") in channel.members
         return bool(channel and channel.is_open and command.tag("visibility") == "private")
+
+
+async def _cancel_when(event: trio.Event, scope: trio.CancelScope) -> None:
+    await event.wait()
+    scope.cancel()

@@ -18,7 +18,7 @@ def _departure(call: Call) -> Departure:
         await call.emit({"step": step, "community": community.name if community else None})
 
     async def confirm(community: Community, since_seq: int) -> None:
-        await hosted.confirm(community, call.node.keys, since_seq)
+        await hosted.confirm(call.node.sync, community, since_seq)
 
     return Departure(call.node.runner, call.node.teams, confirm, report)
 

@@ -6,6 +6,10 @@ import trio
 
 from buzznode.community.check import check_community
 from buzznode.custody.signer import Signer
+from buzznode.sync.hosted.bridge import open_bridge
+from buzznode.sync.hosted.delivery import Courier
+from buzznode.sync.hosted.history import History
+from buzznode.sync.hosted.session import Session
 from tests.support.node import PATIENCE_SECONDS, LocalNode, running_node
 
 
@@ -27,6 +31,12 @@ class HostedNode(LocalNode):
     async def sync(self):
         with trio.fail_after(PATIENCE_SECONDS):
             assert await self.services.sync.once(self.link), self.link.peer.problem
+
+    async def deliver_without_pulling(self):
+        """As a link that is live does, when the relay's news has yet to come."""
+        async with open_bridge(self.community.replica.url) as bridge:
+            history = History(Session(self.community, self.services.keys, bridge), lambda count: None)
+            await Courier(history, lambda: None).drain()
 
     def delivery(self, event):
         return tuple(self.outbox.deliveries([event])[event])

@@ -107,11 +107,11 @@ async def test_a_lost_answer_doubles_nothing(scene, buzz, later, age, when, wait
         later(age)
         lose_answers(buzz, when)
         with pytest.raises(BuzzError, match="cannot reach"):
-            await confirm(node.community, node.services.keys, 0)
+            await node.deliver_without_pulling()
         with pytest.raises(BuzzError, match="may have reached the relay"):
             await node.call("outbox.discard", event=message)
         later(wait)
-        await confirm(node.community, node.services.keys, 0)  # which does not pull, so no echo helps it
+        await node.deliver_without_pulling()
         await node.sync()
         assert buzz.texts() == await node.texts() == ["once"]
         assert node.delivery(message) == ("sent", "")
@@ -164,7 +164,7 @@ async def test_refusals_show_the_reason_and_can_be_retried_or_discarded(scene, b
         ]
         assert (await node.call("peer.list"))[0]["detail"] == "3 refused (buzznode outbox)"
         with pytest.raises(BuzzError, match="refused a change: invalid: channel is archived"):
-            await confirm(node.community, node.services.keys, 0)
+            await confirm(node.services.sync, node.community, 0)
 
         buzz.write(scene.grace, 9002, [["h", scene.general], ["archived", "false"]])
         await node.call("outbox.discard", event=unwanted[:8])
@@ -268,9 +268,10 @@ async def test_commands_are_judged_here_first(scene, buzz):
         me = Member(node.community, node.owner)
         with pytest.raises(BuzzError, match="not authorized"):
             await me.publish(kinds.CHANNEL_DELETE, [["h", scene.general]])
-        with pytest.raises(BuzzError, match="not authorized"):
-            await node.call("member.remove", member="Grace")
         linus = buzz.person("Linus")
+        await node.sync()
+        with pytest.raises(BuzzError, match="not authorized"):
+            await node.call("member.remove", member="Linus")
         buzz.enrol(scene.ada.pubkey, "admin")
         await node.sync()
         await node.call("member.remove", member="Linus")
@@ -304,7 +305,7 @@ async def test_a_late_profile_does_not_beat_a_newer_one(scene, buzz, later):
         await desk.call("member.rename", name="Newer")
         await desk.sync()
         later(DAY)
-        await confirm(node.community, node.services.keys, 0)
+        await node.deliver_without_pulling()
         profiles = [event["content"] for event in buzz.stored(0) if event["pubkey"] == scene.ada.pubkey]
         assert json.loads(*profiles)["name"] == (await node.call("node.status"))["name"] == "Newer"
         assert await node.unsent() == []
@@ -363,3 +364,29 @@ async def test_a_restored_node_does_not_send_what_its_original_did(scene, buzz, 
         await History(Session(restored, None, bridge), lambda count: None).pull_remaining()
         assert outbox.deliveries([message])[message].state == "sent"
         assert len(restored.log.where("kind = 9")) == 1
+
+
+async def test_confirming_delivers_unless_the_peer_is_off(scene, buzz):
+    async with scene.node() as node:
+        await node.send("goodbye")
+        await node.call("peer.pause")
+        with pytest.raises(BuzzError, match="is off"):
+            await confirm(node.services.sync, node.community, 0)
+        assert buzz.texts() == []
+        await node.call("peer.pause", paused=False)
+        await confirm(node.services.sync, node.community, 0)
+        assert buzz.texts() == ["goodbye"]
+
+
+async def test_a_retry_is_delivered_by_a_link_that_is_live(scene, buzz):
+    def refuse(path, body, when):
+        if path == "/events":
+            raise No("restricted: you are timed out until 1")
+
+    async with scene.node(serve=True) as node:
+        buzz.interfere = refuse
+        message = await node.send("again")
+        await node.eventually(lambda: node.delivery(message)[0] == "refused")
+        buzz.interfere = lambda *request: None
+        await node.call("outbox.retry", event=message)
+        await buzz.until(buzz.texts)

@@ -1,15 +1,23 @@
 """Joining, history, and live events."""
 
+import ssl
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.sync.hosted import history
 from buzznode.sync.hosted.joining import parse_address
-from tests.support.hosted_buzz import Cut
+from tests.support.hosted_buzz import Cut, hosted_buzz
 from tests.support.hosted_rules import Key
 from tests.support.node import running_node
+from tests.sync.hosted.scene import Scene
 
 
 @pytest.mark.parametrize(
@@ -200,3 +208,57 @@ async def test_many_channels_are_heard_within_the_limit_on_frames(scene, buzz):
     async with scene.node(serve=True) as node:
         said = [buzz.say(scene.grace, channel, "hello") for channel in channels]
         await node.eventually(lambda: all(map(node.community.log.get, said)))
+
+
+async def test_a_limit_on_calls_is_waited_out(scene, buzz):
+    buzz.quotas["calls"] = (3, 60)
+    buzz.say(scene.grace, scene.general, "slowly")
+    async with scene.node() as node:
+        assert await node.texts() == ["slowly"] and "rate-limited" in buzz.refusals
+
+
+@pytest.mark.parametrize(
+    ("trouble", "problem"),
+    [("database_is_down", "internal server error"), ("needs_federated_login", "HTTP 401")],
+)
+async def test_a_failed_read_is_not_taken_for_an_empty_one(scene, buzz, later, trouble, problem):
+    async with scene.node(serve=True) as node:
+        await node.call("peer.pause")
+        buzz.say(scene.grace, scene.general, "behind the fault")
+        later(5000)
+        setattr(buzz, trouble, True)
+        await node.call("peer.pause", paused=False)
+        assert not await node.services.sync.once(node.link)
+        assert problem in node.link.peer.problem and scene.general in node.community.state.channels
+        setattr(buzz, trouble, False)
+        await node.sync()
+        assert await node.texts() == ["behind the fault"]
+
+
+def self_signed(file):
+    key, name, now = (
+        ec.generate_private_key(ec.SECP256R1()),
+        x509.Name.from_rfc4514_string("CN=test"),
+        datetime.now(UTC),
+    )
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
+    names = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate = builder.add_extension(names, critical=False).sign(key, hashes.SHA256())
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    file.write_bytes(certificate.public_bytes(pem) + secret)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(file)
+    return tls
+
+
+async def test_tls_needs_a_certificate_that_the_system_trusts(tmp_path, monkeypatch):
+    async with hosted_buzz(self_signed(tmp_path / "relay.pem")) as buzz:
+        scene = Scene(buzz, tmp_path)
+        async with running_node(tmp_path / "ada", scene.ada, serve=False) as node:
+            with pytest.raises(BuzzError, match="CERTIFICATE_VERIFY_FAILED"):
+                await node.call("hosted.join", url=buzz.invite())
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "relay.pem"))
+        async with scene.node(serve=True) as node:
+            message = buzz.say(scene.grace, scene.general, "sealed")
+            await node.eventually(lambda: node.community.log.get(message))
