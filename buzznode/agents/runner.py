@@ -54,6 +54,7 @@ class Runner(Runtime):
     async def follow(self, community: Community) -> None:
         """Record a community's mentions for as long as the node is open, even if no agent runs."""
         admission = self._admissions[community.id] = Admission(self, community, self.controls.obey)
+        self.changes.notify("admitted", community.id)
         with community.log.listening(self.controls.on_entries):
             await admission.follow()
 

@@ -1,5 +1,7 @@
 """Running the node until it is stopped: unlocking it, saying that it is ready, and showing the UI."""
 
+import gc
+
 import trio
 
 from buzznode.cli import local_node
@@ -37,6 +39,8 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
     async with open_node(home, unlock, Setup(local_node.default_name(), Signer())) as node:
         link = await sessions.issue_link(node.db, token=unlocked_by)
         async with serving(node, listeners or await listen(port)):
+            gc.freeze()  # what is loaded by now stays, so no collection need look at it again
+            gc.set_threshold(30_000, 2, 10)  # reference counts free a burst of events; scans only slow it
             if unlocked_by is None:
                 say(f"ready http://127.0.0.1:{node.port}")
                 show_link(f"http://127.0.0.1:{node.port}{link}", launch=launch)

@@ -66,7 +66,7 @@ def texts_after_a_shell_post(kind, folder, model, program="buzz"):
 
 @pytest.mark.parametrize("kind", ["claude", "goose", "pi", "opencode", "local"])
 def test_a_real_agent_answers_with_the_buzz_command(kind, tmp_path, model):
-    assert texts_after_a_shell_post(kind, tmp_path, model)[1] == "from the shell\n"
+    assert texts_after_a_shell_post(kind, tmp_path, model)[1:] == ["from the shell\n"]
 
 
 def test_codex_is_told_that_its_sandbox_keeps_the_command_from_the_node(tmp_path, model):

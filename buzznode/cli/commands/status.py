@@ -31,6 +31,8 @@ def _as_text(status: dict[str, Any]) -> str:
         rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
     if status["held"]:
         rows.append(("waiting", f"{status['held']} wakes (buzznode wakes)"))
-    rows += incoming_rows(status["incoming"]) if "incoming" in status else []
+    if status["drafts"]:
+        rows.append(("waiting", f"{status['drafts']} drafts (buzznode drafts)"))
+    rows += incoming_rows(status["incoming"])
     rows += [("peer", state_line(peer)) for peer in status["peers"]]
     return table([], rows)

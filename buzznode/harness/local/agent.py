@@ -18,6 +18,7 @@ MIN_ROOM_TOKENS = 200
 MAX_STEPS = 50
 
 _POSTING_TOOLS = ("send", "reply", "react")  # by the start of their names
+_SENT_FROM_A_SHELL = re.compile(r"^sent [0-9a-f]{64}", re.M)  # what `buzz send` prints
 _TOO_LONG = re.compile(r"context[ _](size|length|window)|too many tokens|too long", re.I)
 _NO_TOOLS = re.compile(r"does not support tools|tools param requires|tool choice requires", re.I)
 _SUMMARISE = (
@@ -110,7 +111,10 @@ class LocalAgent(Agent):
                 function["arguments"] = "{}"  # servers refuse a history with broken JSON in it, for good
             self.save()
             status, result["content"] = self._toolbox.run(turn, function["name"], arguments)
-            posted |= status == "done" and function["name"].startswith(_POSTING_TOOLS)
+            is_post = function["name"].startswith(_POSTING_TOOLS) or (
+                function["name"] == "shell" and bool(_SENT_FROM_A_SHELL.search(result["content"]))
+            )
+            posted |= status == "done" and is_post
         return posted
 
     def _post(self, turn: Turn, text: str) -> None:

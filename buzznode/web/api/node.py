@@ -7,6 +7,7 @@ import apsw
 import trio
 
 from buzznode import __version__
+from buzznode.agents.drafts import Drafts
 from buzznode.harness.contract import Readiness
 from buzznode.home import DEFAULT_PORT
 from buzznode.nostr.nip19 import npub
@@ -37,6 +38,8 @@ async def status(call: Call) -> dict[str, Any]:
         "approvals": len(node.runner.approvals.waiting()),
         "held": sum(wake.hold is not None for wake in node.runner.wakes.open.values()),
         "peers": await perform(call, "peer.list", {}),
+        "incoming": await perform(call, "peer.incoming", {}),
+        "drafts": len(Drafts(node.runner).waiting()),
         "sqlite": apsw.sqlite_lib_version(),
     }
 
