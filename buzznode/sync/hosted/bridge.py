@@ -4,9 +4,10 @@ import re
 import ssl
 import time
 from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from email.utils import parsedate_to_datetime
-from typing import Any, NamedTuple, TypeVar
+from io import BytesIO
+from typing import Any, BinaryIO, NamedTuple, Self, TypeVar
 
 import httpx
 import msgspec
@@ -27,7 +28,7 @@ NOT_A_MEMBER = "relay_membership_required"
 _SILENCE_SECONDS = 60
 _MAX_REPLY_BYTES = 256 << 20
 _MAX_REASON_CHARACTERS = 300
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18
 _SKEW_IGNORED_SECONDS = 3  # a Date header is good to a second or so
 _USUAL_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 5, 120
 
@@ -69,6 +70,22 @@ class _Error(msgspec.Struct):
     error: str
 
 
+class _Body(httpx.AsyncByteStream):
+    """httpx's own streams are generators, which it leaves unclosed when a request is cut short."""
+
+    def __init__(self, file: BinaryIO, size: int) -> None:
+        self.size = size
+        self._file = file
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> bytes:
+        if chunk := self._file.read(_CHUNK_BYTES):
+            return chunk
+        raise StopAsyncIteration
+
+
 async def pause(seconds: float) -> None:
     await trio.sleep(seconds)
 
@@ -91,17 +108,18 @@ class Bridge:
             with suppress(ValueError):
                 skew = parsedate_to_datetime(response.headers.get("date", "")).timestamp() - time.time()
                 self.skew = skew if abs(skew) > _SKEW_IGNORED_SECONDS else 0
-            return self._decode(await _body(response), Information)
+            return self._decode(await _read(response), Information)
 
     async def get(self, path: str, shape: type[T]) -> T:
         async with self._request("GET", path, {}) as response:
-            return self._decode(await _body(response), shape)
+            return self._decode(await _read(response), shape)
 
     async def post(self, who: Identity, path: str, value: object, shape: type[T]) -> T:
         body = encode(value)
         headers = self._signed(who, kinds.HTTP_AUTH, http_auth_tags("POST", self.url + path, body))
-        async with self._request("POST", path, headers | {"Content-Type": "application/json"}, body) as reply:
-            return self._decode(await _body(reply), shape)
+        headers["Content-Type"] = "application/json"
+        async with self._request("POST", path, headers, _Body(BytesIO(body), len(body))) as reply:
+            return self._decode(await _read(reply), shape)
 
     async def publish(self, who: Identity, event: Event) -> str:
         """The OK's message. The caller waits out `RateLimited`, since its event ages meanwhile."""
@@ -133,24 +151,17 @@ class Bridge:
         return events
 
     async def upload(self, who: Identity, media: Media) -> Descriptor:
-        async def chunks() -> AsyncIterator[bytes]:
-            async with await trio.open_file(media.path, "rb") as file:
-                while chunk := await file.read(_CHUNK_BYTES):
-                    yield chunk
-
         headers = self._for_blob(who, "upload", media.sha256)
-        headers |= {"X-SHA-256": media.sha256, "Content-Length": str(media.size), "Content-Type": media.type}
-        body = chunks()
-        try:
-            async with self._request("PUT", "/upload", headers, body) as response:
-                return self._decode(await _body(response), Descriptor)
-        finally:
-            await body.aclose()  # type: ignore[attr-defined]
+        headers |= {"X-SHA-256": media.sha256, "Content-Type": media.type}
+        with media.path.open("rb") as file:
+            async with self._request("PUT", "/upload", headers, _Body(file, media.size)) as response:
+                return self._decode(await _read(response), Descriptor)
 
     async def download(self, who: Identity, blob: str, into: Upload) -> None:
         async with self._request("GET", f"/media/{blob}", self._for_blob(who, "get", blob)) as response:
             async for chunk in response.aiter_bytes():
-                await into.write(chunk)
+                with trio.CancelScope(shield=True):  # httpx tidies up only if it sees the cancellation
+                    await into.write(chunk)
 
     def _for_blob(self, who: Identity, verb: BlossomVerb, blob: str) -> dict[str, str]:
         return self._signed(
@@ -163,16 +174,17 @@ class Bridge:
 
     @asynccontextmanager
     async def _request(
-        self,
-        method: str,
-        path: str,
-        headers: dict[str, str],
-        body: bytes | AsyncIterator[bytes] | None = None,
+        self, method: str, path: str, headers: dict[str, str], body: _Body | None = None
     ) -> AsyncIterator[httpx.Response]:
+        body = body or _Body(BytesIO(), 0)
         with self._network_errors():
-            async with self._http.stream(method, self.url + path, headers=headers, content=body) as response:
+            request = self._http.build_request(method, self.url + path, headers=headers)
+            request.stream = body
+            if body.size:
+                request.headers["Content-Length"] = str(body.size)
+            async with aclosing(await self._http.send(request, stream=True)) as response:
                 if not response.is_success:
-                    raise self._failure(response.status_code, await _body(response))
+                    raise self._failure(response.status_code, await _read(response))
                 yield response
 
     def _failure(self, status: int, body: bytes) -> BuzzError:
@@ -214,7 +226,7 @@ def next_position(page: list[Event], position: JsonFilter) -> JsonFilter:
     return after
 
 
-async def _body(response: httpx.Response) -> bytes:
+async def _read(response: httpx.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_bytes():
         body += chunk
