@@ -21,10 +21,11 @@ def command(headless: bool, port: int, no_open: bool) -> None:
     import trio
 
     from buzznode.cli.browser import show_link
-    from buzznode.cli.demo.stage import CHANNEL, default_story, staged
+    from buzznode.cli.demo.stage import CHANNEL, staged
     from buzznode.cli.local_node import run_until_signalled
     from buzznode.cli.messages import wake_text
     from buzznode.web.api import perform
+    from buzznode.web.story import default_story
 
     story = default_story(pauses=not headless)
     folder = Path(tempfile.mkdtemp(prefix="buzznode-demo-"))

@@ -1,12 +1,8 @@
 """Setting a story up on a throwaway node."""
 
-import tomllib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
-
-import msgspec
 
 from buzznode.cli.local_node import as_json_data
 from buzznode.cli.messages import show_messages
@@ -16,27 +12,9 @@ from buzznode.home import Home
 from buzznode.node import Setup, open_node, serving
 from buzznode.web.api import Call, perform
 from buzznode.web.server import listen
+from buzznode.web.story import Story, add_player
 
 CHANNEL = "general"
-
-
-class Player(msgspec.Struct, forbid_unknown_fields=True):
-    name: str
-    rules: list[dict[str, Any]]
-    about: str = ""
-
-
-class Story(msgspec.Struct, forbid_unknown_fields=True):
-    requests: list[str]
-    agents: list[Player]
-
-
-def default_story(*, pauses: bool) -> Story:
-    text = Path(__file__).with_name("story.toml").read_text(encoding="utf-8")
-    story = msgspec.convert(tomllib.loads(text), Story)
-    for rule in () if pauses else (rule for player in story.agents for rule in player.rules):
-        rule["steps"] = [step for step in rule["steps"] if "pause" not in step]
-    return story
 
 
 @asynccontextmanager
@@ -55,15 +33,3 @@ async def staged(home: Home, story: Story, folder: Path, port: int) -> AsyncIter
         for player in story.agents:
             await add_player(call, player)
         yield call
-
-
-async def add_player(call: Call, player: Player) -> None:
-    script = call.node.home.path / f"script-{len(list(call.node.runner.agents))}.json"
-    script.write_bytes(msgspec.json.encode(player.rules))
-    settings = {
-        "name": player.name,
-        "type": "scripted",
-        "about": player.about,
-        "options": {"script": str(script)},
-    }
-    await perform(call, "agent.add", {"settings": settings})
