@@ -10,6 +10,7 @@ from buzznode.agents.life.departure import Departure
 from buzznode.agents.life.pictures import picture_of
 from buzznode.agents.memory import Memory
 from buzznode.chat import channels
+from buzznode.chat.member import Member
 from buzznode.community.community import founding_event
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -143,6 +144,17 @@ async def test_a_community_out_of_reach_holds_the_key_until_it_is_forgotten(stil
     await departure.delete(still.runner.agents.get(key), still.community)
     assert not has_key(still, key)
     assert {community for community, _ in traces(still, key)} == {"Other"}
+
+
+async def test_an_agent_that_is_added_back_meanwhile_keeps_its_key(still):
+    async def emit(item):
+        if item["step"] == "teams":
+            await channels.add_member(owner, owner.channel("general"), key)
+
+    key, owner = (await still.add_agent("Ann")).pubkey, Member(still.community, still.owner)
+    with pytest.raises(BuzzError, match="still a member of general"):
+        await perform(Call(still.services, None, emit), "life.delete", {"agent": "Ann"})
+    assert has_key(still, key)
 
 
 async def test_leaving_and_joining_again_keeps_the_key_picture_and_memory(still):

@@ -103,6 +103,7 @@ class Departure:
                 # From the first try, since a deletion that a relay refused has still happened here.
                 await self.confirm(community, agent.leaving[community.id])
                 await self.report(name, community)
+            _check_gone(owner, member)
         except BuzzError as error:
             raise BuzzError(
                 f"It could not leave {community.name}: {error}. Try again, or give that community up with "
@@ -125,8 +126,6 @@ async def _leave_channels(owner: Member, agent: Member) -> None:
             await channels.remove_member(owner, channel, agent.pubkey)
         else:
             await channels.leave(agent, channel)
-    if remaining := _channels_of(agent):
-        raise BuzzError(f"it is still a member of {remaining[0].name}")
 
 
 def _channels_of(agent: Member) -> list[Channel]:
@@ -140,8 +139,6 @@ def _channels_of(agent: Member) -> list[Channel]:
 
 async def _unshare(owner: Member, agent: Member) -> None:
     await catalog.unshare(owner, agent.pubkey)
-    if catalog.own_listing(owner, agent.pubkey):
-        raise BuzzError("it is still in the catalog")
 
 
 async def _archive(owner: Member, agent: Member) -> None:
@@ -154,11 +151,17 @@ async def set_archived(owner: Member, agent: Member, *, archived: bool) -> None:
     if (agent.pubkey in owner.community.state.archived) != archived:
         kind = kinds.ARCHIVE_IDENTITY if archived else kinds.UNARCHIVE_IDENTITY
         await owner.publish(kind, [["-"], ["p", agent.pubkey], *filter(None, [agent.attestation])])
-    if (agent.pubkey in owner.community.state.archived) != archived:
-        raise BuzzError("the list of archived identities did not change")
 
 
 async def _delete_record(owner: Member, agent: Member) -> None:
     await retract(owner, kinds.AGENT_RECORD, agent.pubkey)
+
+
+def _check_gone(owner: Member, agent: Member) -> None:
+    """A change that was accepted can still have lost to a newer one, or someone may have added it back."""
+    if remaining := _channels_of(agent):
+        raise BuzzError(f"it is still a member of {remaining[0].name}")
+    if catalog.own_listing(owner, agent.pubkey):
+        raise BuzzError("it is still in the catalog")
     if owner.community.log.current(owner.pubkey, kinds.AGENT_RECORD, agent.pubkey):
         raise BuzzError("your record of it is still there")

@@ -5,13 +5,12 @@ from io import BytesIO
 
 import trio
 
-from buzznode.chat.attachments import store_media
 from buzznode.chat.directory import directory_of
 from buzznode.chat.member import Member
+from buzznode.chat.presence import check_picture, set_picture
 from buzznode.community.community import Community
-from buzznode.errors import BuzzError
 from buzznode.store.media import Media
-from buzznode.store.media_types import check_size, is_image, type_of
+from buzznode.store.media_types import is_image
 
 MAX_PICTURE_BYTES = 50 * 2**20
 _SIDE_PIXELS = 768  # a card's window, with a little to spare
@@ -25,26 +24,18 @@ def picture_of(community: Community, pubkey: str) -> Media | None:
     return media if media and is_image(media.type) else None
 
 
-async def set_picture(member: Member, data: bytes) -> Media:
+async def set_square_picture(member: Member, data: bytes) -> None:
     """Keep the middle square of an image, upright and without its metadata."""
-    if not is_image(type_of(data)):
-        raise BuzzError("a picture must be a PNG, JPEG, GIF or WebP image")
-    check_size(type_of(data), len(data))
-    return await _link(member, await trio.to_thread.run_sync(_square, data))
+    check_picture(data)
+    await set_picture(member, await trio.to_thread.run_sync(_square, data))
 
 
 async def copy_picture(source: Community, member: Member) -> None:
     """Give a member the picture that they have in another community, if any."""
     if media := picture_of(source, member.pubkey):
-        await _link(member, await trio.Path(media.path).read_bytes())
+        await set_picture(member, await trio.Path(media.path).read_bytes())
     elif (address := directory_of(source).profile(member.pubkey).picture).startswith("https://"):
         await member.update_profile(picture=address)
-
-
-async def _link(member: Member, data: bytes) -> Media:
-    media = await store_media(member.community, member.pubkey, data)
-    await member.update_profile(picture=media.url)
-    return media
 
 
 def _square(data: bytes) -> bytes:

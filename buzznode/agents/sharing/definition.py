@@ -29,6 +29,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True):
     def checked(self) -> "Definition":
         """Tidied, or else `BuzzError` for text that breaks the format's rules."""
         fields = {name: tidy(value) for name, value in msgspec.structs.asdict(self).items()}
+        fields["runtime"] = fields["runtime"].lower()
         fields["picture"] = self.picture if _PUBLIC_PICTURE.fullmatch(self.picture) else ""
         if not 0 < len(fields["name"]) <= MAX_NAME_CHARACTERS:
             raise BuzzError(f"the name must have 1 to {MAX_NAME_CHARACTERS} characters")

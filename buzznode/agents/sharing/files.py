@@ -53,6 +53,8 @@ def as_text(data: bytes) -> str:
 
 
 def as_json(data: bytes) -> Any:
+    if not data:
+        raise BuzzError("it is empty")
     try:
         return json.loads(as_text(data))
     except (ValueError, RecursionError) as error:

@@ -1,6 +1,6 @@
 """The pictures of the owner and their agents."""
 
-from buzznode.agents.life.pictures import MAX_PICTURE_BYTES, copy_picture, picture_of, set_picture
+from buzznode.agents.life.pictures import MAX_PICTURE_BYTES, copy_picture, picture_of, set_square_picture
 from buzznode.agents.sharing.files import given_file
 from buzznode.chat.member import Member
 from buzznode.errors import BuzzError
@@ -24,7 +24,8 @@ async def set_(
     """The owner's, or an agent's, in the selected community. Returns the picture's `/media/` path."""
     member = _member(call, agent)
     with given_file(path, data, MAX_PICTURE_BYTES) as image:
-        return (await set_picture(member, image)).url
+        await set_square_picture(member, image)
+    return member.directory.profile(member.pubkey).picture
 
 
 @operation

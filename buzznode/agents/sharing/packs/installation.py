@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from buzznode.agents.life.pictures import set_picture
+from buzznode.agents.life.pictures import set_square_picture
 from buzznode.agents.registry import Agent, config_from
 from buzznode.agents.rules import Rule
 from buzznode.agents.runtime import Runtime
@@ -121,7 +121,7 @@ class Installation:
         member = self._agents.member(agent, owner.community)
         if not member.directory.profile(agent.pubkey).picture:
             if persona.avatar:
-                await set_picture(member, contents.read(persona.avatar))
+                await set_square_picture(member, contents.read(persona.avatar))
             elif persona.definition.picture:
                 await member.update_profile(picture=persona.definition.picture)
         return agent

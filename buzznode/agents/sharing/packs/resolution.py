@@ -108,14 +108,14 @@ class _Resolver:
         if file := manifest.pack_instructions or contents.locate("instructions.md"):
             with self._reading(file):
                 pack.instructions = contents.text(file)
-                check_visible("it", pack.instructions)
+                check_visible("the file", pack.instructions)
         if file := manifest.mcp_config or contents.locate(".mcp.json"):
             with self._reading(file):
                 servers = shaped(as_json(contents.read(file)), format.ServerFile).mcp_servers
                 self._servers = [_checked(replace(server, name=name)) for name, server in servers.items()]
         for file in filter(_SKILL_FILE.fullmatch, contents.files):
             with self._reading(file):
-                check_visible("it", text := contents.text(file))
+                check_visible("the file", text := contents.text(file))
                 header, _ = format.split_front_matter(text, format.SkillHeader)
                 self._skills[posixpath.dirname(file)] = Skill(header.name, header.description, file, text)
 
