@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -40,6 +40,7 @@ ABSENT = "object-v1:absent"
 _CLOCK_SLACK_SECONDS = 60  # an agent's "now" is as old as its prompt
 
 Json = dict[str, Any]
+T = TypeVar("T")
 
 
 class Desk:
@@ -118,6 +119,15 @@ class Desk:
             "last_woke_at": watch.progress.last_woke_at,
         }
         return _answer(shown) | {name: value for name, value in extras.items() if value}
+
+    def source_state(self, key: str, shape: type[T]) -> T | None:
+        """What the source of this watch last saved."""
+        watch = self._shelf.watches.get(key)
+        return (
+            msgspec.convert(watch.progress.state, shape)
+            if watch and watch.progress.state is not None
+            else None
+        )
 
     def overview(self) -> list[Json]:
         """Each Interest with its watches, in words for the owner."""

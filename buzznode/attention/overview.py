@@ -64,4 +64,6 @@ def _trigger(watch: Watch, member: Member) -> str:
 
 def _channel(member: Member, channel_id: str) -> str:
     channel = member.community.state.channels.get(channel_id)
-    return channels.title(member, channel) if channel and channel.may_read(member.pubkey) else channel_id
+    if channel is None:
+        return channel_id
+    return channels.title(member, channel) if channel.is_dm else f"#{channel.name}"

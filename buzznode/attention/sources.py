@@ -134,13 +134,15 @@ class SourceDuty(Duty):
         return await approvals.ask(wake, self.workspace, action, patience=inf)
 
     async def _disable(self, notice: str) -> None:
-        old = self.watch
         async with self.book.editing:
-            with trio.CancelScope(shield=True):  # saving the watch ends this duty
-                progress = Progress(error=notice, state=old.progress.state)
-                self.watch = Watch(*old.key, replace(old.spec, enabled=False), progress)
-                await self.book.put(self.watch)
-                await self.deliver(Delivery(notice=notice))
+            # It takes on the new revision first, or saving that would end it before the agent is told.
+            progress = Progress(error=notice, state=self.watch.progress.state)
+            self.watch, self.condition = (
+                Watch(*self.watch.key, replace(self.spec, enabled=False), progress),
+                "",
+            )
+            await self.book.put(self.watch)
+            await self.deliver(Delivery(notice=notice))
 
     async def _recover(self, error: str, *, was_steady: bool) -> None:
         """The agent hears of the first failure in a row, and of the last."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from inspect import iscoroutinefunction
 from typing import Any
 
 import msgspec
@@ -170,6 +171,8 @@ class Plugins:
             if not isinstance(plugin, Plugin):
                 raise BuzzError("it does not define `PLUGIN = Plugin(...)`")
             self._plugins[found.name] = plugin
+            if iscoroutinefunction(plugin.setup):
+                raise BuzzError("`setup` must not be async; give `host.add_task` what has to wait")
             plugin.setup(Host(plugin, own, *self._parts))
         except (Exception, SystemExit) as error:
             _unload(own)

@@ -1,0 +1,1 @@
+from tests.support.attention import clock, rig  # noqa: F401

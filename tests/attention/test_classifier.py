@@ -1,0 +1,85 @@
+import json
+
+import pytest
+
+from buzznode.errors import BuzzError
+from tests.support.mock_model import MockModel
+
+QUESTIONS = {
+    "questions": {
+        "is_bug": {"question": "Is it a bug report?", "true": "Something is broken."},
+        "is_urgent": {"question": "Is it urgent?", "threshold": 0.9},
+    }
+}
+
+
+def answering(when, text):
+    return {"when": when, "side": True, "steps": [{"say": text}]}
+
+
+@pytest.fixture
+def model():
+    rules = [
+        answering("it crashes", '{"is_bug": 0.2, "is_urgent": 0}'),
+        answering("nice weather", '{"is_bug": 0.1, "is_urgent": 0.8}'),
+        answering("on fire", 'Thinking {aloud}.\n```json\n{"is_bug": 0, "is_urgent": 1}\n```'),
+        answering("half an answer", '{"is_bug": 0}'),
+        answering("out of range", '{"is_bug": -1, "is_urgent": 0}'),
+        {"when": "server trouble", "side": True, "steps": [{"status": 500}]},
+    ]
+    with MockModel(rules) as server:
+        yield server
+
+
+async def prompt_for(rig, *texts):
+    await rig.watch("w", "event", classifier=QUESTIONS)
+    for text in texts:
+        await rig.send(text)
+    await rig.advance(2)
+    return (await rig.until(lambda: rig.turns))[0].prompt
+
+
+async def test_only_what_reaches_a_threshold_wakes_in_order(rig, model):
+    await rig.call("attention.classifier", url=model.url, model="small")
+    prompt = await prompt_for(rig, "it crashes", "nice weather", "on fire")
+    assert "nice weather" not in prompt
+    assert prompt.index("is_bug: yes (probability 0.2, threshold 0.2)") < prompt.index("is_urgent: yes")
+
+    request = next(each for each in model.requests if "it crashes" in each["user"])
+    assert (request["model"], request["tools"], "See to duty" in json.dumps(request["body"])) == (
+        "small",
+        [],
+        False,
+    )
+    assert json.loads(request["user"])["author"] == {"role": "owner", "name": "Ada"}
+
+
+async def test_what_the_model_cannot_judge_passes_and_says_so(rig, model):
+    await rig.call("attention.classifier", url=model.url, model="small")
+    prompt = await prompt_for(rig, "half an answer", "out of range", "server trouble")
+    assert (prompt.count("This passed unchecked"), "HTTP 500" in prompt) == (3, True)
+    assert (await rig.call("attention.classifier"))["error"]
+
+
+async def test_with_no_model_everything_passes_and_says_so(rig):
+    assert "passed unchecked: no classifier model" in await prompt_for(rig, "anything")
+    assert "passes unchecked" in (await rig.show("w"))["classifier_note"]
+
+
+async def test_a_sources_output_is_classified_too(rig, model):
+    await rig.call("attention.classifier", url=model.url, model="small")
+    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
+    for text in ("nice weather", "it crashes"):
+        config = {"command": ["echo", text]}
+        await rig.watch("w", "source", provider="attention/command", config=config, classifier=QUESTIONS)
+        await rig.until(lambda: not list(rig.services.attention.book.watches()))
+    assert await rig.history("summary") == ["it crashes"]
+
+
+async def test_the_key_is_sealed_and_does_not_follow_a_new_url(rig, model):
+    with pytest.raises(BuzzError, match="must look like"):
+        await rig.call("attention.classifier", url="localhost:1", model="small")
+    await rig.call("attention.classifier", url=model.url, model="small", api_key="made-up-key")
+    assert b"made-up-key" not in rig.services.db.value("SELECT sealed FROM secrets")
+    await rig.call("attention.classifier", url=f"{model.url}/other", model="small")
+    assert rig.services.keys.secret("classifier") is None

@@ -1,0 +1,101 @@
+import re
+
+from buzznode.agents.turn import STANDALONE_SECONDS
+
+
+def timers(turns):
+    return [re.search(r'Timer: "(.*)"', turn.prompt)[1] for turn in turns if "<buzz-timer>" in turn.prompt]
+
+
+def is_attention(prompt):
+    return "<interest " in prompt
+
+
+async def test_an_interests_turns_run_one_at_a_time_in_order(rig):
+    rig.holds = is_attention
+    for name, seconds in (("third", 80), ("first", 60), ("second", 70)):
+        await rig.watch(name, "timer", interval_secs=seconds)
+    await rig.advance(80, step=10)
+
+    for expected in ("first", "second", "third"):
+        assert timers(rig.running) == [expected]
+        await rig.finish()
+    assert await rig.history("watch", "state") == [(name, "silent") for name in ("first", "second", "third")]
+
+
+async def test_eight_interests_run_at_once_and_a_mention_does_not_wait_for_them(rig):
+    rig.holds = is_attention
+    for number in range(10):
+        await rig.watch(f"t{number}", "timer", interest=f"i{number}", interval_secs=60)
+    await rig.advance(60)
+    assert len(rig.running) == 8
+
+    mention = await rig.ask("@Scout hello")
+    assert (rig.wakes(mention)[0].turn is not None, len(rig.running)) == (True, 8)
+
+    await rig.finish(rig.running[0])
+    assert (len(rig.running), len(timers(rig.turns))) == (8, 9)
+    await rig.finish()
+    assert sorted(timers(rig.turns)) == [f"t{number}" for number in range(10)]
+
+
+async def test_busy_mentions_do_not_hold_up_an_interest(rig):
+    rig.holds = lambda prompt: "<buzz-event>" in prompt
+    await rig.watch("t", "timer", interval_secs=60)
+    for _ in range(9):
+        await rig.send("@Scout work")
+    await rig.advance(60)
+    assert (len(rig.running), timers(rig.turns)) == (8, ["t"])
+
+
+async def test_a_mention_reaches_a_conversation_that_a_watchs_turn_is_using(rig):
+    rig.holds = is_attention
+    root = await rig.send("a thread")
+    for name in ("one", "two"):
+        await rig.watch(name, "timer", interest=name, interval_secs=60, channel="general", root=root)
+    await rig.advance(60)
+    await rig.send("@Scout urgent", reply_to=root)
+    await rig.idle()
+
+    await rig.finish()
+    assert ["urgent" in turn.prompt.partition("<buzz-event>")[2] for turn in rig.turns] == [
+        False,
+        True,
+        False,
+    ]
+
+
+async def test_attention_turns_count_against_the_budget_and_wait_for_it(rig):
+    await rig.call("agent.edit", agent="Scout", settings={"daily_turns": 0})
+    await rig.watch("t", "timer", interval_secs=60, max_occurrences="unbounded")
+    await rig.advance(300, step=60)
+    assert (await rig.history("state"), rig.turns) == (["held"], [])
+
+    await rig.call("agent.edit", agent="Scout", settings={"daily_turns": 50})
+    await rig.idle()
+    assert rig.runner.budgets.spending(rig.agent.pubkey).turns == len(rig.turns) > 0
+
+
+async def test_a_standalone_turn_has_a_deadline_and_its_failure_is_on_record(rig):
+    rig.holds = is_attention
+    await rig.watch("t", "timer", interval_secs=60)
+    await rig.advance(60)
+    assert (rig.turns[0].place.scope, "Scope: standalone" in rig.turns[0].prompt) == ("standalone", True)
+
+    await rig.advance(STANDALONE_SECONDS - 1)
+    assert await rig.history("state") == ["running"]
+    await rig.advance(1)
+    assert await rig.history("state", "reason") == [
+        ("failed", "The turn ran past its deadline and was stopped.")
+    ]
+
+
+async def test_a_wake_gets_the_instructions_as_they_are_when_its_turn_comes(rig):
+    rig.holds = is_attention
+    for name in ("a", "b"):
+        await rig.watch(name, "timer", interval_secs=60)
+    await rig.advance(60)
+    state = (await rig.tool("interest_show", id="duty"))["expected_state"]
+    await rig.tool("interest_set", id="duty", instructions="New </interest> plan.", expected_state=state)
+    await rig.finish()
+    assert '<interest id="duty">\nNew &lt;/interest&gt; plan.\n</interest>' in rig.turns[1].prompt
