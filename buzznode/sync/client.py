@@ -1,6 +1,7 @@
 """A client of any Nostr relay (NIP-01, NIP-42). Its socket pings, so a half-open link ends by itself."""
 
 import ssl
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
@@ -22,12 +23,14 @@ from buzznode.tasks import background
 T = TypeVar("T")
 Frame = list[Any]
 JsonFilter = Mapping[str, Any]
+Take = Callable[[list[Event]], Awaitable[None]]
 
 ANSWER_SECONDS = 60
 MAX_UNREAD_BYTES = 64 << 20  # of one request's answers
 AUTH_REQUIRED = "auth-required:"
 _LAST_WORDS_SECONDS = 1  # for a caller to read why the relay hung up
 _LONGEST_PAUSE_SECONDS = 128
+_TOO_MUCH = "the relay sent more than this node could take in"
 _BY_NAME = ("EVENT", "EOSE", "CLOSED", "NEG-MSG", "NEG-ERR")
 
 
@@ -59,7 +62,7 @@ class Answers:
     def put(self, frame: Frame, size: int) -> None:
         self._unread += size
         if self._unread > MAX_UNREAD_BYTES:
-            raise SocketClosed("the relay sent more than this node could take in")
+            raise SocketClosed(_TOO_MUCH)
         self._frames.append((frame, size))
         self._arrived.unpark_all()
 
@@ -115,6 +118,7 @@ class RelayClient:
         self.url = url
         #: Given the frames that answer no request. The next frame waits for it.
         self.on_frame: Callable[[Frame], Awaitable[None]] | None = None
+        self.clock: Callable[[], float] = time.time  # dates the sign-in
         self._socket = socket
         self._signer = signer
         self._auth_tags = auth_tags
@@ -140,7 +144,9 @@ class RelayClient:
                 while self._challenges:
                     frame = await self._challenges.next()
                 tags = [*relay_auth_tags(field(frame, 1, str), self.url), *self._auth_tags]
-                ok = await self._offer("AUTH", self._signer.sign(kinds.RELAY_AUTH, tags))
+                ok = await self._offer(
+                    "AUTH", self._signer.sign(kinds.RELAY_AUTH, tags, "", int(self.clock()))
+                )
                 if not ok.accepted:
                     raise Refused(ok.message)
                 self._authenticated = True
@@ -167,17 +173,25 @@ class RelayClient:
         async with self.subscribe(*filters) as subscription:
             return subscription.stored
 
+    async def stream(self, wanted: JsonFilter, take: Take) -> None:
+        """`query`, handing events over as they come, so that those before a cut are not lost."""
+        with self.request("CLOSE") as (name, answers):
+            await self._ask(name, answers, [wanted], take)
+
     @asynccontextmanager
     async def subscribe(self, *filters: JsonFilter) -> AsyncIterator[Subscription]:
         """Entered once the stored events have come. Raises `Refused`, in the relay's words."""
+        stored: list[Event] = []
+        size = 0
+
+        async def keep(events: list[Event]) -> None:
+            nonlocal size
+            stored.extend(events)
+            if (size := size + len(encode(events))) > MAX_UNREAD_BYTES:
+                raise SocketClosed(_TOO_MUCH)
+
         with self.request("CLOSE") as (name, answers):
-            try:
-                stored = await self._stored(name, answers, filters)
-            except Refused as refusal:
-                if not str(refusal).startswith(AUTH_REQUIRED):
-                    raise
-                await self.authenticate()
-                stored = await self._stored(name, answers, filters)
+            await self._ask(name, answers, filters, keep)
             yield Subscription(stored, answers)
 
     @contextmanager
@@ -212,14 +226,22 @@ class RelayClient:
             frame = await answers.next()
         return Ok(field(frame, 2, bool), field(frame, 3, str) if len(frame) > 3 else "")
 
-    async def _stored(self, name: str, answers: Answers, filters: Sequence[JsonFilter]) -> list[Event]:
-        self.send(encode(["REQ", name, *filters]))
-        events, size = [], 0
-        while (frame := await answers.next())[0] != "EOSE":
+    async def _ask(self, name: str, answers: Answers, filters: Sequence[JsonFilter], take: Take) -> None:
+        request = encode(["REQ", name, *filters])
+        self.send(request)
+        frame, events = await answers.next(), list[Event]()
+        if frame[0] == "CLOSED" and field(frame, 2, str).startswith(AUTH_REQUIRED):
+            await self.authenticate()
+            self.send(request)
+            frame = await answers.next()
+        while frame[0] != "EOSE":
             events += _events_in(frame)
-            if (size := size + len(encode(frame))) > 4 * MAX_UNREAD_BYTES:
-                raise SocketClosed("the relay's answer has no end")
-        return events
+            if not answers:
+                await take(events)
+                events = []
+            frame = await answers.next()
+        if events:
+            await take(events)
 
     async def _read(self) -> None:
         try:

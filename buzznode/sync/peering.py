@@ -73,7 +73,15 @@ async def add_plain(sync: Sync, url: str, community: Community, channels: list[s
     return await _add(sync, community, "plain", url, PlainOptions(sorted(set(channels))))
 
 
-async def information(url: str) -> dict[str, Any]:
+async def kind_at(text: str) -> Kind:
+    """Whatever is neither a node nor a hosted Buzz is taken for an ordinary relay."""
+    if text.strip().startswith("buzz://") or urlsplit(url := relay_url(text)).path.startswith("/invite/"):
+        return "hosted"
+    software = str((await _information(url)).get("software"))
+    return "node" if software == "buzznode" else "hosted" if software.endswith("/buzz") else "mailbox"
+
+
+async def _information(url: str) -> dict[str, Any]:
     """What a relay says of itself (NIP-11). Many say nothing."""
     import httpx
 

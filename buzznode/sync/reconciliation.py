@@ -11,7 +11,7 @@ from buzznode.nostr.negentropy import FRAME_LIMIT, Initiator
 from buzznode.relay.websocket import SocketClosed
 from buzznode.store.database import Database, fetch
 from buzznode.store.transaction import known_ids
-from buzznode.sync.client import ANSWER_SECONDS, AUTH_REQUIRED, JsonFilter, RelayClient, field
+from buzznode.sync.client import ANSWER_SECONDS, AUTH_REQUIRED, JsonFilter, RelayClient, Take, field
 
 ITEM_COLUMNS = "e.created_at, lower(hex(e.id))"
 #: A relay without NIP-77 may say nothing at all.
@@ -19,8 +19,6 @@ SILENCE_SECONDS = 5
 PAGE_EVENTS = 500
 _IDS_IN_A_QUERY = 100
 _MAX_ROUNDS = 10_000
-
-Take = Callable[[list[Event]], Awaitable[None]]
 
 
 class NoNegentropy(BuzzError):
@@ -125,28 +123,38 @@ class Puller:
 
     async def _fetch(self, wanted: JsonFilter, ids: Iterable[str], take: Take) -> None:
         """The filter stays, since a relay may serve gift wraps only to a query for their address."""
-        listed = iter(ids)
+        listed, asked = iter(ids), set[str]()
+
+        async def take_asked(events: list[Event]) -> None:
+            found = [event for event in events if event.id in asked]
+            asked.difference_update(event.id for event in found)
+            await take(found)
+
         while asked := set(islice(listed, _IDS_IN_A_QUERY)):
-            while asked:  # a relay may give fewer than it is asked for
-                found = await self._relay.query({**wanted, "ids": sorted(asked), "limit": len(asked)})
-                if not (found := [event for event in found if event.id in asked]):
-                    break
-                asked -= {event.id for event in found}
-                await take(found)
+            before = 0
+            while asked and len(asked) != before:  # a relay may give fewer than it is asked for
+                before = len(asked)
+                await self._relay.stream({**wanted, "ids": sorted(asked), "limit": before}, take_asked)
 
     async def _page_through(self, wanted: JsonFilter, take: Take) -> None:
         """Newest first. A page may end within a second, so the next one starts at that same second."""
+        page: dict[str, int] = {}  # ids and their dates
+        earlier: dict[str, int] = {}
         until: dict[str, int] = {}
-        seen: set[str] = set()
-        while page := await self._relay.query({**wanted, **until, "limit": PAGE_EVENTS}):
-            oldest = min(event.created_at for event in page)
+
+        async def take_new(events: list[Event]) -> None:
+            page.update((event.id, event.created_at) for event in events)
+            await take([event for event in events if event.id not in earlier])
+
+        while True:
+            await self._relay.stream({**wanted, **until, "limit": PAGE_EVENTS}, take_new)
+            if not page:
+                return
+            oldest, has_new = min(page.values()), bool(page.keys() - earlier.keys())
             if oldest > until.get("until", oldest):
                 raise Refused("error: the relay ignores `until`, so its history cannot be read")
-            if new := [event for event in page if event.id not in seen]:
-                await take(new)
-            if oldest != until.get("until"):
-                seen.clear()
-            seen.update(event.id for event in page if event.created_at == oldest)
-            if not new and not oldest:
+            if not (has_new or oldest):
                 return
-            until = {"until": oldest if new else oldest - 1}
+            earlier = {each: date for each, date in (earlier | page).items() if date == oldest}
+            until = {"until": oldest if has_new else oldest - 1}
+            page.clear()

@@ -17,16 +17,21 @@ def command() -> None:
 @click.argument("url")
 @click.option("--mailbox", is_flag=True, help="Use URL as a sealed mailbox, without checking it first.")
 @click.option("--plain", multiple=True, metavar="CHANNEL", help="Mirror this open channel, unencrypted.")
+@click.option("--hosted", is_flag=True, help="Take URL for a hosted Buzz, whatever it says of itself.")
+@click.option("--accept-terms", is_flag=True, help="Accept a hosted Buzz's terms.")
+@click.option("--confirm-age", is_flag=True, help="Confirm that you meet a hosted Buzz's age limit.")
 @json_option
-def add(url: str, mailbox: bool, plain: tuple[str, ...]) -> None:
-    """Add an invite link, another node, or any Nostr relay as a sealed mailbox."""
-    show(call("peer.add", url=url, mailbox=mailbox, plain=list(plain)), _added)
+def add(**arguments: Any) -> None:
+    """Add an invite link, another node, a hosted Buzz, or any Nostr relay as a sealed mailbox."""
+    show(call("peer.add", **arguments), _added)
 
 
 def _added(peer: dict[str, Any]) -> str:
     lines = [f"Added peer {peer['id']}: {label(peer)}."]
     if peer["joined"]:
         lines.append("Joined its community. Reach that with --community, or `buzznode community use`.")
+    if peer["problem"]:
+        lines.append(f"Its last sync failed: {peer['problem']}")
     if peer["state"] == "stopped":
         lines.append("It syncs while the node runs, or on `buzznode sync --once`.")
     return "\n".join(lines)

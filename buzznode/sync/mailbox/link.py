@@ -49,7 +49,8 @@ class MailboxLink(Link):
     def recipients(self) -> list[Recipient]:
         found = self.threads.ledger.recipients(devices_of(self.community))
         inviter, state = self.options(MailboxOptions).inviter, self.community.state
-        is_unknown = inviter and inviter not in state.roster and inviter not in state.admitted_until
+        # Until the first letter comes, a newcomer's node may know of nobody else.
+        is_unknown = inviter and inviter not in {*state.admitted_until, *(to.member for to in found)}
         return [*found, Recipient(inviter)] if is_unknown else found
 
     async def backlog(self) -> int:

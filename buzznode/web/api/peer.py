@@ -51,25 +51,36 @@ async def list_(call: Call) -> list[dict[str, Any]]:
 
 
 @operation
-async def add(call: Call, url: str, mailbox: bool = False, plain: list[str] | None = None) -> dict[str, Any]:
-    """`url` is an invite link, another node's address or a relay's. `plain` names open channels."""
+async def add(
+    call: Call,
+    url: str,
+    mailbox: bool = False,
+    plain: tuple[str, ...] = (),
+    hosted: bool = False,
+    accept_terms: bool = False,
+    confirm_age: bool = False,
+) -> dict[str, Any]:
+    """`url` is an invite link, or the address of a node or a relay. `plain` names open channels."""
     from buzznode.sync import peering
 
-    sync, community, had = call.node.sync, call.community, list(call.node.communities)
+    sync, community, had = call.node.sync, call.community, {each.name for each in call.node.communities}
     invite = read_invite(url)
-    if sum(map(bool, (invite, mailbox, plain))) > 1:
-        raise BuzzError("give just one of an invite link, --mailbox and --plain")
+    if sum(map(bool, (invite, mailbox, plain, hosted))) > 1:
+        raise BuzzError("give just one of a buzznode invite link, --mailbox, --plain and --hosted")
     if invite:
-        link = await peering.accept_invite(sync, invite)
+        peer = await describe(await peering.accept_invite(sync, invite))
     elif plain:
-        link = await peering.add_plain(
-            sync, relay_url(url), community, [call.me.channel(c).id for c in plain]
-        )
-    elif not mailbox and (await peering.information(relay_url(url))).get("software") == "buzznode":
+        channels = [call.me.channel(channel).id for channel in plain]
+        peer = await describe(await peering.add_plain(sync, relay_url(url), community, channels))
+    elif (kind := "hosted" if hosted else "mailbox" if mailbox else await peering.kind_at(url)) == "hosted":
+        consent = {"accept_terms": accept_terms, "confirm_age": confirm_age}
+        peer = await perform(call, "hosted.join", {"url": url, **consent})
+    elif kind == "node":
         link = await peering.add_node(sync, relay_url(url), community, or_its_own=not call.community_name)
+        peer = await describe(link)
     else:
-        link = await peering.add_mailbox(sync, relay_url(url), community, check=not mailbox)
-    return await describe(link) | {"joined": link.community not in had}
+        peer = await describe(await peering.add_mailbox(sync, relay_url(url), community, check=not mailbox))
+    return peer | {"joined": peer["community"] not in had}
 
 
 @operation

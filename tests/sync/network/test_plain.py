@@ -1,0 +1,85 @@
+"""Open channels mirrored on an ordinary relay."""
+
+import time
+
+import pytest
+
+from buzznode.errors import BuzzError
+from buzznode.nostr import kinds
+from buzznode.sync import reconciliation
+from tests.support.peers import chatter, history, link_of, sync, team_in, until_has, until_state
+from tests.sync.network.ordinary_relay import ordinary_relay
+
+
+async def mirrored(team, serve=False, **options):
+    relay, ada = await team.enter(ordinary_relay(**options)), await team.node("Ada")
+    bo = await team.member(ada, "Bo", serve=serve)
+    await bo.call("peer.remove", peer=str((await sync(bo))["id"]))
+    for node in (ada, bo):
+        await node.call("peer.add", url=relay.url, plain=["general"])
+    if not serve:
+        await sync(ada, bo)
+    return relay, ada, bo
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"negentropy": False, "page": 8}, {"negentropy": None}, {"auth": True, "page": 8}]
+)
+async def test_two_nodes_converge(tmp_path, monkeypatch, options):
+    if options.get("negentropy", True) is None:
+        monkeypatch.setattr(reconciliation, "SILENCE_SECONDS", 0.01)
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await mirrored(team, **options)
+        for age in range(1, 7):  # pages end within a second
+            await chatter(bo, 5, seed=age, at=int(time.time()) - age)
+        assert (await bo.call("peer.list"))[0]["backlog"] == 30
+        slip = await ada.send("a slip")
+        await sync(ada, bo, ada)
+        await bo.community.publish(bo.owner.sign(kinds.REACTION, [["e", await bo.send("no h tag")]], "+"))
+        await ada.call("message.delete", message=slip)
+        await ada.call("channel.edit", channel="general", topic="mirrors")
+        await sync(ada, bo, ada)
+        assert history(ada) == history(bo) and slip not in history(bo)
+        assert bo.community.state.channels[bo.general].topic == "mirrors"
+        peer = await sync(bo)
+        assert (peer["sent"], peer["received"], peer["backlog"], peer["detail"]) == (0, 0, 0, "#general")
+
+
+async def test_it_is_live_and_learns_of_a_new_agent(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await mirrored(team, serve=True)
+        await until_state(link_of(bo), "live")
+        agent = ada.services.keys.signer((await ada.add_agent("Scout")).pubkey)
+        message = agent.sign(kinds.MESSAGE, [["h", ada.general]], "reporting in")
+        await ada.community.publish(message)
+        await until_has(bo, message.id)
+        await until_has(ada, await bo.send("welcome"))
+
+
+async def test_only_the_named_open_channels_are_published(tmp_path):
+    async with team_in(tmp_path) as team:
+        relay, ada, _ = await mirrored(team)
+        private = (await ada.call("channel.create", name="plans", private=True))["id"]
+        unnamed = (await ada.call("channel.create", name="other"))["id"]
+        with pytest.raises(BuzzError, match="plans is private"):
+            await ada.call("peer.add", url=relay.url, plain=["plans"])
+        kept = [await ada.send("kept back", channel) for channel in ("plans", "other")]
+        await ada.send("published")
+        await sync(ada)
+        await ada.call("channel.edit", channel="general", visibility="private")
+        kept.append(await ada.send("kept back"))
+        assert "none of its channels is open" in (await sync(ada))["detail"]
+        heard = "".join(relay.heard)
+        assert "published" in heard
+        assert not [each for each in ("kept back", private, unnamed, *kept) if each in heard]
+
+
+async def test_refusals_are_counted_and_rate_limits_waited_out(tmp_path):
+    async with team_in(tmp_path) as team:
+        relay, ada, bo = await mirrored(team, max_bytes=2000)
+        answers = iter(["rate-limited: slow down"])
+        relay.refuses = lambda event: next(answers, None)
+        await bo.send("x" * 3000)
+        small = await bo.send("small")
+        assert "1 refused there (invalid: event too large)" in (await sync(bo))["detail"]
+        await until_has(ada, small)
