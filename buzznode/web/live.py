@@ -2,8 +2,8 @@
 
 A line names topics and holds no content. The page fetches again whatever shows those topics, and everything
 after a reconnection, so nothing can be missed or shown twice. The topics are `channel:<id>`, `turn:<id>`,
-`log` (any stored event), `message`, `state` (members, channels, profiles), `presence`, and whatever
-`runner.changes` announces: `agent`, `wake`, `approval`, `activity`, `conversation` and the like.
+`log` (any stored event), `message`, `state` (members, channels, profiles), `presence`, `delivery`, and
+whatever `runner.changes` announces: `agent`, `wake`, `approval`, `activity`, `conversation` and the like.
 """
 
 from collections.abc import Callable
@@ -87,6 +87,9 @@ class LiveResponse(Response):
             community.watching(lambda old, new: self._tell("state")),
         ):
             self._tell("state")
+            while community.replica:
+                await community.replica.outbox.next_change().wait()
+                self._tell("delivery")
             await trio.sleep_forever()
 
     def _tell(self, *topics: str) -> None:

@@ -41,8 +41,13 @@ def diff(text: str) -> Markup:
     return Markup('<pre class="code diff" tabindex="0"><code>{}</code></pre>').format(lines)
 
 
+def visible(text: str) -> str:
+    """For what the owner is asked to approve: characters that would hide or reorder it are spelled out."""
+    return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
 def _diff_class(line: str) -> str:
-    return "file" if line.startswith(_DIFF_HEADERS) else _DIFF_LINES.get(line[:1], "same")
+    return "heading" if line.startswith(_DIFF_HEADERS) else _DIFF_LINES.get(line[:1], "same")
 
 
 def _highlighted(text: str, language: str) -> Markup:
@@ -79,7 +84,8 @@ def _parser() -> MarkdownIt:
         **dict.fromkeys(("fence", "code_block"), _fence),
         **dict.fromkeys(("th_open", "td_open"), _cell),
         **dict.fromkeys(("link_open", "link_close"), _link),
-        "image": _image, "text": _text,
+        "image": _image,
+        "text": _text,
     }
     for name, rule in rules.items():
         parser.add_render_rule(name, rule)

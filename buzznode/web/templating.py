@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
+from buzznode.agents.policy import command_words
 from buzznode.web import assets
 
 if TYPE_CHECKING:
@@ -58,8 +59,9 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters: tuple[Any, ...] = (plural, clock, day, moment, ago, markup.markdown, markup.code, markup.diff)
+    filters: tuple[Any, ...] = (plural, clock, day, moment, ago)
+    filters += (markup.markdown, markup.code, markup.diff, markup.visible)
     environment.filters |= {function.__name__: function for function in filters}
-    environment.globals["assets"] = assets
+    environment.globals |= {"assets": assets, "command_words": command_words}
     environment.globals["ui"] = environment.get_template("frame/ui.html").module
     return environment

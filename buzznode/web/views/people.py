@@ -1,5 +1,6 @@
 """A member as the UI shows them, wherever they appear."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from buzznode.agents.life.pictures import picture_of
@@ -53,3 +54,9 @@ def _status(visit: Visit, pubkey: str) -> str:
         return "stopped" if agent.config.stopped else "working" if is_working else "idle"
     said = relay.hub(visit.community).presence.status(pubkey) if relay else None
     return said if said in ("online", "away") else ""
+
+
+def listed(visit: Visit, pubkeys: Iterable[str]) -> list[Person]:
+    """By name, with agents first."""
+    people = (person(visit, pubkey) for pubkey in pubkeys)
+    return sorted(people, key=lambda each: (not each.is_agent, each.name.casefold()))

@@ -37,7 +37,7 @@ const BUTTONS = {
  */
 async function perform(name, source, button) {
   if (source.ariaBusy) return;
-  const { confirm, detail, done, then } = { ...source.dataset, ...button?.dataset };
+  const { confirm, detail, done, then, thenPane } = { ...source.dataset, ...button?.dataset };
   const verb = button?.ariaLabel ?? button?.textContent?.trim() ?? "Continue";
   if (confirm && !(await ask(confirm, { detail, choices: [verb], danger: true }))) return;
   const args = { ...JSON.parse(source.dataset.args ?? "{}"), ...JSON.parse(button?.dataset.args ?? "{}") };
@@ -52,6 +52,7 @@ async function perform(name, source, button) {
     if (!source.closest("[data-stay]")) source.closest("dialog")?.close();
     if (done) toast(done);
     if (then) await go(then.replace(/\{(\w+)\}/g, (_, field) => encodeURIComponent(result[field])));
+    if (thenPane) await openPane(thenPane);
     await changed([EVERYTHING]);
     if (form && !("dirty" in form.dataset)) HTMLFormElement.prototype.reset.call(form);
   } catch (error) {
@@ -93,4 +94,8 @@ async function onSubmit(event) {
 }
 
 document.addEventListener("click", (event) => onClick(event).catch(report));
+document.addEventListener("keydown", (event) => {
+  const form = event.key === "Enter" && (event.ctrlKey || event.metaKey) && around(event, "form[data-op]");
+  if (form) /** @type {HTMLFormElement} */ (form).requestSubmit();
+});
 document.addEventListener("submit", (event) => onSubmit(event).catch(report));

@@ -10,6 +10,7 @@ import { activate, fill } from "./regions.js";
 export async function openDialog(src) {
   const html = await (await request(src)).text();
   const dialog = modal();
+  dialog.dataset.src = src;
   fill(dialog, html);
   dialog.setAttribute("aria-label", one("h2", dialog).textContent);
   dialog.showModal();

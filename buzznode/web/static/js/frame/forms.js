@@ -3,12 +3,14 @@
 /**
  * Dots in a name nest (`settings.name`), and `name[]` gathers a list. A checkbox is a boolean and a number
  * field a number. `data-as="lines"` or `"json"` converts text, and `data-optional` leaves out what is empty.
+ * A form with `data-changes-only` leaves out what the owner did not change.
  * @param {HTMLFormElement} form
  * @param {Record<string, any>} [args] added to
  */
 export function valuesOf(form, args = {}) {
   for (const field of /** @type {Iterable<HTMLInputElement>} */ (form.querySelectorAll("input, select, textarea"))) {
     if (!field.name || field.matches(":disabled") || (field.type === "radio" && !field.checked)) continue;
+    if ("changesOnly" in form.dataset && !isChanged(field)) continue;
     const path = field.name.replace(/\[\]$/, "").split(".");
     const name = /** @type {string} */ (path.pop());
     const holder = path.reduce((object, key) => (object[key] ??= {}), args);
@@ -18,6 +20,12 @@ export function valuesOf(form, args = {}) {
     } else if (field.value || !("optional" in field.dataset)) holder[name] = valueOf(field);
   }
   return args;
+}
+
+/** @param {HTMLInputElement} field */
+function isChanged(field) {
+  if (field instanceof HTMLSelectElement) return !field.selectedOptions[0]?.defaultSelected;
+  return field.value !== field.defaultValue || field.checked !== field.defaultChecked;
 }
 
 /** @param {HTMLInputElement} field */

@@ -29,6 +29,7 @@ function receive(news) {
   if (news.version) {
     one("#outdated").hidden = import.meta.url.includes(news.version);
     changed([EVERYTHING]);
+    document.dispatchEvent(new Event("live:connected"));
   } else if (news.topics) changed(news.topics);
   for (const typing of news.typing ?? []) document.dispatchEvent(new CustomEvent("live:typing", { detail: typing }));
 }

@@ -1,5 +1,6 @@
 import "./actions.js";
 import "./shortcuts.js";
+import { op } from "./api.js";
 import { startListening } from "./live.js";
 import { startRouting } from "./router.js";
 
@@ -11,3 +12,6 @@ if (key) {
 }
 await startRouting();
 startListening();
+
+const PRESENCE_MS = 60_000;
+setInterval(() => document.hasFocus() && op("member.announce", { state: "online" }).catch(() => {}), PRESENCE_MS);

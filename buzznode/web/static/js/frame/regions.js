@@ -85,7 +85,7 @@ export function changed(topics) {
   );
   const regions = new Set(showing.map((node) => /** @type {HTMLElement} */ (node.closest("[data-src]"))));
   // The sidebar gives a hidden tab its count of unread messages.
-  const due = [...regions].filter((region) => region && (!document.hidden || region.id === "sidebar"));
+  const due = [...regions].filter((region) => region?.matches(":not(dialog), [open]") && (!document.hidden || region.id === "sidebar"));
   return Promise.all(due.map(refresh));
 }
 

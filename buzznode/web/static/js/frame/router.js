@@ -39,6 +39,16 @@ export function openPane(path, options) {
 }
 
 /**
+ * Change the address of what is shown, without loading anything.
+ * @param {URL} url
+ */
+export function rename(url) {
+  history.replaceState(null, "", url);
+  shown = location.href;
+  main.dataset.src = targets(url)[0][1];
+}
+
+/**
  * @param {URL} url
  * @returns {[HTMLElement, string][]}
  */
