@@ -28,8 +28,8 @@ for request in map(json.loads, sys.stdin):
 """
 
 
-@pytest.mark.parametrize("kind", REAL_TYPES)
-async def test_nothing_runs_until_it_is_accepted(kind, tmp_path, model, monkeypatch):
+@pytest.fixture
+def pack(kind, tmp_path, model, monkeypatch):
     RealAgents(tmp_path / "user", model.url, [kind]).apply(monkeypatch)
     monkeypatch.setenv("ENABLE_TOOL_SEARCH", "false")  # else Claude must search for the tool first
     pack, started = tmp_path / "pack", tmp_path / "started"
@@ -46,6 +46,12 @@ async def test_nothing_runs_until_it_is_accepted(kind, tmp_path, model, monkeypa
     for name, text in files.items():
         (pack / name).parent.mkdir(parents=True, exist_ok=True)
         (pack / name).write_text(text)
+    return pack
+
+
+@pytest.mark.parametrize("kind", REAL_TYPES)
+async def test_nothing_runs_until_it_is_accepted(kind, pack, tmp_path, model):
+    started = tmp_path / "started"
     send = {"tool": "send", "args": {"text": "done"}}
     model.rules += [
         {"when": "SAY-HELLO", "steps": [send]},
@@ -67,3 +73,18 @@ async def test_nothing_runs_until_it_is_accepted(kind, tmp_path, model, monkeypa
         await node.call("pack.accept", pack="Pantry", digest=digest)
         await node.ask("@Ann COUNT-THEM", reply_to=thread)
         assert started.read_text() == "called" and knows_the_skill()
+
+
+@pytest.mark.parametrize("kind", ["claude"])
+async def test_a_skill_is_read_unasked_and_a_servers_tool_is_not_called_unasked(kind, pack, tmp_path, model):
+    async with running_node(tmp_path) as node:
+        digest = (await node.call("pack.inspect", path=str(pack)))["digest"]
+        await node.call("pack.install", path=str(pack), digest=digest, accept=True)
+        skill = f"{(await node.call('pack.show', pack='Pantry'))['folder']}/skills/jam/SKILL.md"
+        steps = [{"tool": "Read", "args": {"file_path": skill}}, {"tool": "count_jars", "args": {}}]
+        model.rules.append({"when": "MAKE-JAM", "steps": steps})
+        await node.send("@Ann MAKE-JAM")
+        (approval,) = await node.until(node.runner.approvals.waiting)
+        assert "count_jars" in approval.summary
+        assert "Boil it." in json.dumps(model.requests[-1])
+        assert (tmp_path / "started").read_text() == ""

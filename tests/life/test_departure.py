@@ -10,10 +10,12 @@ from buzznode.agents.life.departure import Departure
 from buzznode.agents.life.pictures import picture_of
 from buzznode.agents.memory import Memory
 from buzznode.chat import channels
+from buzznode.chat.directory import directory_of
 from buzznode.chat.member import Member
 from buzznode.community.community import founding_event
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
+from buzznode.nostr.nip19 import npub
 from buzznode.web.api import Call, perform
 from tests.support.node import NodeProcess, on_request, running_node
 
@@ -183,6 +185,19 @@ async def test_archive_hides_and_stops_until_it_is_undone(still):
         await still.call("life.archive", agent="Ann", archived=archived)
         shown = await still.call("agent.show", agent="Ann")
         assert (shown["archived"], shown["status"], shown["channels"]) == (archived, status, ["general"])
+
+
+async def test_namesakes_get_a_suffix_and_the_archived_are_hidden_from_all_but_themselves(still):
+    async def names():
+        return [member["name"] for member in await still.call("member.list") if not member["archived"]]
+
+    added = await still.call("agent.add", settings={"name": "Ada", "type": "claude"})
+    assert await names() == [f"Ada · {npub(key)[-4:]}" for key in (still.owner.pubkey, added["pubkey"])]
+    await still.call("life.archive", agent="Ada")
+    assert await names() == ["Ada"]
+    directory = directory_of(still.community)
+    assert directory.choosable(viewer=still.owner.pubkey) == [still.owner.pubkey]
+    assert added["pubkey"] in directory.choosable(viewer=added["pubkey"])
 
 
 async def test_a_change_of_type_is_previewed(still):

@@ -2,7 +2,9 @@ import json
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
+from buzznode.agents.life.pictures import picture_of
 from buzznode.agents.policy import needs_no_approval
 from buzznode.agents.sharing.packs.contents import Contents
 from buzznode.agents.sharing.packs.resolution import resolve
@@ -167,6 +169,17 @@ def test_errors_name_the_file_and_the_cause(pack, file, old, new, problem):
     change(pack, file, old, new)
     (error,) = resolve(Contents(pack)).errors
     assert problem in error
+
+
+async def test_an_avatar_becomes_the_picture_unless_it_is_damaged(still, pack):
+    Image.new("RGB", (9, 9)).save(pack / "good.png")
+    (pack / "bad.png").write_bytes((pack / "good.png").read_bytes()[:40])
+    change(pack, QUILL, "runtime:", "avatar: ./good.png\nruntime:")
+    change(pack, "agents/anvil.persona.md", "runtime:", "avatar: bad.png\nruntime:")
+    (warning,) = resolve(Contents(pack)).warnings
+    assert "damaged" in warning
+    await install(still, pack)
+    assert [bool(picture_of(still.community, agent.pubkey)) for agent in still.runner.agents] == [True, False]
 
 
 def test_a_link_out_of_the_pack_is_refused(pack):

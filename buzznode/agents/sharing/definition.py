@@ -14,6 +14,7 @@ from buzznode.errors import BuzzError
 PORTABLE_TYPES = ("claude", "codex", "goose", "pi", "opencode", "local")
 _NAME_MODELS_BY_PROVIDER = ("pi", "opencode")  # as `provider/model`
 _MAX_SETTING_CHARACTERS = 512
+_MAX_ABOUT_CHARACTERS = 2000
 _PUBLIC_PICTURE = re.compile(r"https://[\w.:-]+/[^\s?#]{1,2000}", re.ASCII)
 _FILE_PATH = re.compile(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]")
 
@@ -61,6 +62,13 @@ class Choices(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
     permissions: Literal["ask", "trusted"] = "ask"
 
 
+def checked_about(text: str) -> str:
+    if len(about := tidy(text)) > _MAX_ABOUT_CHARACTERS:
+        raise BuzzError(f"the description is longer than {_MAX_ABOUT_CHARACTERS} characters")
+    check_visible("the description", about)
+    return about
+
+
 def shareable(config: AgentConfig, picture: str) -> Definition:
     """By allowlist. Raises `BuzzError` for hidden text, or what looks like a credential."""
     runtime = config.type if config.type in PORTABLE_TYPES else ""
@@ -84,8 +92,7 @@ def shareable(config: AgentConfig, picture: str) -> Definition:
 
 def settings_for(offer: Offer, choices: Choices) -> dict[str, Any]:
     """The fields of a new agent's `AgentConfig`."""
-    definition, about = offer.definition.checked(), tidy(offer.about)
-    check_visible("the description", about)
+    definition = offer.definition.checked()
     runtime, provider, model = definition.runtime, definition.provider, definition.model
     if choices.type is None and runtime not in PORTABLE_TYPES:
         problem = f"runs on {runtime!r}, which is not a type here" if runtime else "names no agent type"
@@ -100,7 +107,7 @@ def settings_for(offer: Offer, choices: Choices) -> dict[str, Any]:
     return {
         "name": definition.name if choices.name is None else choices.name,
         "instructions": definition.instructions,
-        "about": about,
+        "about": checked_about(offer.about),
         "type": kind,
         "command": choices.command,
         "model": model,

@@ -8,9 +8,8 @@ from typing import Any
 
 import msgspec
 
-from buzznode.agents.sharing.definition import Definition, Offer
+from buzznode.agents.sharing.definition import Definition, Offer, checked_about
 from buzznode.agents.sharing.files import MIB, as_json, check_size
-from buzznode.agents.sharing.text_rules import check_visible, tidy
 from buzznode.errors import BuzzError
 from buzznode.store.media_types import CARD_KEYWORD
 
@@ -85,7 +84,7 @@ def read_snapshot(data: bytes) -> Offer:
         model=stated.model or "",
         picture=profile.avatar_url or "",
     ).checked()
-    check_visible("the description", about := tidy(profile.about or ""))
+    about = checked_about(profile.about or "")
     left = [label for key, label in _STAYS_BEHIND.items() if body["definition"].get(key)]
     left += ["memory"] * bool(snapshot.memory.entries)
     left += ["its picture"] * bool(not definition.picture and (profile.avatar_data_url or profile.avatar_url))

@@ -12,13 +12,14 @@ MAX_FRONT_MATTER_BYTES = 2**20
 
 T = TypeVar("T")
 Text = Annotated[str, msgspec.Meta(min_length=1, max_length=1024)]
+Keyword = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 Slug = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 
 
 class Triggers(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     mentions: bool = True
-    keywords: Annotated[tuple[Text, ...], msgspec.Meta(max_length=64)] = ()
+    keywords: Annotated[tuple[Keyword, ...], msgspec.Meta(max_length=64)] = ()
     all_messages: bool = False
 
 

@@ -93,7 +93,9 @@ class Installation:
         existing = self._agents.get(self._before.agents.get(persona.name, ""))
         if existing:
             if self._owner.community.id not in existing.communities.keys() - existing.leaving:
-                raise BuzzError(f"{existing.config.name} is from this pack, and is not in this community")
+                raise BuzzError(
+                    f"{existing.config.name} is from this pack; `buzznode agent join` brings it here"
+                )
             choices = replace(choices, type=existing.config.type)
         settings = settings_for(Offer(definition=persona.definition, about=persona.about), choices)
         if existing:

@@ -15,8 +15,9 @@ from buzznode.agents.sharing.packs import format
 from buzznode.agents.sharing.packs.contents import Contents
 from buzznode.agents.sharing.packs.format import Behaviour, FrontMatter, Server, Triggers, shaped
 from buzznode.agents.sharing.text_rules import check_visible, tidy
+from buzznode.chat.presence import check_picture
+from buzznode.community.limits import MAX_NAME_CHARACTERS
 from buzznode.errors import BuzzError
-from buzznode.store.media_types import is_image, type_of
 
 # An agent knows the node's own tools, which need no approval, by the server's name.
 _SERVER_NAME = re.compile(r"(?!buzz(?![a-z0-9]))[a-z0-9][\w-]{0,63}", re.IGNORECASE | re.ASCII)
@@ -86,14 +87,14 @@ class _Resolver:
             with naming(file):
                 yield
         except BuzzError as error:
-            self._pack.errors.append(str(error))
+            self._pack.errors.append(str(error).encode(errors="backslashreplace").decode())
 
     def _manifest(self) -> format.Manifest:
         pack, body = self._pack, as_json(self._contents.read(format.MANIFEST))
         manifest = shaped(body, format.Manifest)
-        pack.id, pack.name, pack.version = tidy(manifest.id), tidy(manifest.name), tidy(manifest.version)
-        pack.description = tidy(manifest.description or "")
-        check_visible("its names and description", pack.id + pack.name + pack.version + pack.description)
+        words = (manifest.id, manifest.name, manifest.version, manifest.description or "")
+        check_visible("its names and description", " ".join(map(tidy, words)))
+        pack.id, pack.name, pack.version, pack.description = map(tidy, words)
         unknown = [key for key in body if key not in format.MANIFEST_KEYS]
         unknown += [
             f"defaults.{k}" for k in body.get("defaults") or () if k not in Behaviour.__struct_fields__
@@ -117,6 +118,7 @@ class _Resolver:
             with self._reading(file):
                 check_visible("the file", text := contents.text(file))
                 header, _ = format.split_front_matter(text, format.SkillHeader)
+                check_visible("its name and description", header.name + header.description)
                 self._skills[posixpath.dirname(file)] = Skill(header.name, header.description, file, text)
 
     def _personas(self, manifest: format.Manifest) -> None:
@@ -159,11 +161,11 @@ class _Resolver:
             model=model if colon else provider,
             picture=avatar,
         ).checked()
-        channels = [tidy(name).lstrip("#") for name in setting("subscribe") or ()]
+        channels = [tidy(name).lstrip("# ") for name in setting("subscribe") or ()]
         triggers = setting("triggers", "respond_to") or Triggers()
         check_visible("its front matter", " ".join([front.description, *channels, *triggers.keywords]))
-        if not all(channels):
-            raise BuzzError("it subscribes to a channel with no name")
+        if not all(0 < len(name) <= MAX_NAME_CHARACTERS and name.isprintable() for name in channels):
+            raise BuzzError(f"a channel's name is one line of 1 to {MAX_NAME_CHARACTERS} characters")
         servers = {
             server.name: server for server in (*self._servers, *map(_checked, front.mcp_servers or ()))
         }
@@ -181,13 +183,16 @@ class _Resolver:
         )
 
     def _avatar(self, reference: str) -> str | None:
+        from buzznode.store.images import without_metadata
+
         file = self._contents.locate(reference)
-        if file and is_image(type_of(self._contents.read(file))):
-            return file
-        self._pack.warnings.append(
-            f"{reference}: the avatar is missing, or not a PNG, JPEG, GIF or WebP image"
-        )
-        return None
+        try:
+            check_picture(data := self._contents.read(reference))
+            without_metadata(data)  # which decodes it
+        except BuzzError as error:
+            self._pack.warnings.append(f"the avatar {reference!r} is left out: {error}")
+            return None
+        return file
 
 
 def _checked(server: Server) -> Server:
