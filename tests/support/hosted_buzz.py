@@ -177,7 +177,7 @@ class HostedBuzz(Rules):
         need(method == "POST", "not found", 404)
         if path == "/api/invites/accept-policy":
             asked = json.loads(body)
-            is_old_enough = asked["age_confirmed"] or not self.policy["age_attestation_required"]
+            is_old_enough = asked["age_confirmed"] or not self.policy.get("age_attestation_required")
             need(
                 asked["policy_version"] == self.policy["version"] and is_old_enough,
                 "join_policy_not_accepted",

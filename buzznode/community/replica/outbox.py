@@ -8,7 +8,7 @@ import trio
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.store.database import Connection
-from buzznode.store.entry import Entry, Origin
+from buzznode.store.entry import PURGED, Entry, Origin
 from buzznode.store.log import EventLog
 
 WAITING, SENT, REFUSED = "waiting", "sent", "refused"
@@ -65,7 +65,11 @@ class Outbox:
         self._changed = trio.Event()
 
     def count(self, state: str) -> int:
-        total: int = self.log.db.value("SELECT count(*) FROM outbox WHERE state = ?", state)
+        """Of those that have not been deleted or replaced since."""
+        sql = (
+            "SELECT count(*) FROM outbox o JOIN events e ON e.seq = o.seq WHERE o.state = ? AND e.state != ?"
+        )
+        total: int = self.log.db.value(sql, state, PURGED)
         return total
 
     def next_waiting(self) -> Parcel | None:

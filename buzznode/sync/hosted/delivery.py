@@ -170,7 +170,7 @@ class Courier:
             known_as = ids.local_ids(session.log.db, [remote]).get(remote, remote)
             if known_as != local and known_as in session.replica.confirmed:
                 raise Refused("The relay takes this for a DM that you have already. Write there.")
-            await session.log.db.write(lambda db: ids.remember(db, {remote: local}))
+            await session.log.db.write(partial(ids.bind_channel, local=local, remote=remote))
 
     async def _sent(self, parcel: Parcel, entry: Entry | None) -> None:
         kind = entry.event.kind if entry else None

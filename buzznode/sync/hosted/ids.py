@@ -37,6 +37,12 @@ def remote_channel(db: Database, channel: str) -> str:
     return db.value("SELECT remote FROM hosted_ids WHERE local = ?", channel) or channel
 
 
+def bind_channel(db: Connection, local: str, remote: str) -> None:
+    """A DM that the relay has lost is opened under the same id here, and a new one there."""
+    db.execute("DELETE FROM hosted_ids WHERE local = ?", (local,))
+    remember(db, {remote: local})
+
+
 def remember(db: Connection, aliases: Mapping[str, str]) -> None:
     """From remote ids to local ones."""
     db.executemany("INSERT OR IGNORE INTO hosted_ids VALUES (?, ?)", list(aliases.items()))

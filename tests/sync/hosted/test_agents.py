@@ -1,5 +1,12 @@
 """Local agents in a hosted community."""
 
+from random import Random
+
+import pytest
+
+from buzznode.errors import BuzzError
+from buzznode.sync import reconnection
+from tests.support.hosted_buzz import Cut
 from tests.support.hosted_rules import marked, value
 from tests.support.node import on_request, reply
 
@@ -74,3 +81,40 @@ async def test_a_relay_that_bars_agents_still_serves_their_owner(scene, buzz):
         await node.sync()
         assert buzz.texts() == ["only me"]
         assert await node.unsent() == [("profile", "refused", "relay_membership_required")]
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_a_live_link_that_keeps_dropping_answers_each_mention_once(scene, buzz, monkeypatch, seed):
+    random, cuts = Random(seed), []
+    monkeypatch.setattr(reconnection, "FIRST_PAUSE_SECONDS", 0)
+
+    def interfere(path, body, when):
+        if random.random() < (0.25 if path == "/events" else 0.01):
+            cuts.append(path)
+            raise Cut
+
+    async with scene.node(serve=True) as node:
+        agent = await node.add_agent("Echo", PONG, respond_to="anyone")
+        await buzz.until(lambda: agent.pubkey in buzz.channels[scene.general]["members"])
+        buzz.interfere, mentions = interfere, []
+        for n in range(6):
+            mentions.append(buzz.say(scene.grace, scene.general, "ping", ["p", agent.pubkey], ["ms", str(n)]))
+            await buzz.until(lambda: len(answers(buzz, agent)) >= len(mentions))
+        buzz.interfere = lambda *request: None
+        await node.sync()
+        assert [value(answer, "w") for answer in answers(buzz, agent)] == mentions and cuts
+        assert sorted(await node.texts()) == ["ping"] * 6 + ["pong"] * 6
+
+
+async def test_deleting_an_agent_waits_for_the_relay(scene, buzz):
+    async with scene.node() as node:
+        agent = await node.add_agent("Echo")
+        await node.sync()
+        buzz.go_offline()
+        with pytest.raises(BuzzError, match="cannot reach"):
+            await node.call("life.delete", agent="Echo")
+        assert node.services.keys.signer(agent.pubkey)
+        buzz.online = True
+        await node.call("life.delete", agent="Echo")
+        assert agent.pubkey not in buzz.channels[scene.general]["members"]
+        assert node.runner.agents.get(agent.pubkey) is None

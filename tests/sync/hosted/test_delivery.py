@@ -390,3 +390,15 @@ async def test_a_retry_is_delivered_by_a_link_that_is_live(scene, buzz):
         buzz.interfere = lambda *request: None
         await node.call("outbox.retry", event=message)
         await buzz.until(buzz.texts)
+
+
+async def test_deleting_a_refused_message_clears_it(scene, buzz):
+    async with scene.node() as node:
+        message = await node.send("no")
+        buzz.set_role(scene.general, scene.ada.pubkey, "guest")
+        await node.sync()
+        buzz.set_role(scene.general, scene.ada.pubkey, "member")
+        await node.sync()
+        await node.call("message.delete", message=message)
+        await node.sync()
+        assert (await node.unsent(), await node.link.remarks()) == ([], "")
