@@ -19,7 +19,7 @@ def state_line(peer: dict[str, Any]) -> str:
 
 def outcome_line(peer: dict[str, Any]) -> str:
     """For a result of `sync.once`."""
-    if peer["state"] == "paused":
+    if peer["in_step"] is None:
         return f"{label(peer)}: paused"
     counts = f"sent {peer['sent']}, received {peer['received']}"
     outcome = counts if peer["in_step"] else f"failed ({counts})"

@@ -36,8 +36,8 @@ async def attempt(link: Link) -> None:
     problem = "the connection closed"
     try:
         await link.run()
-    except Exception as error:
-        causes = list(_causes(error))
+    except* Exception as errors:  # one may come together with a cancellation
+        causes = list(_causes(errors))
         if all(isinstance(cause, BuzzError) for cause in causes):
             problem = str(causes[0])[:_MAX_PROBLEM_CHARACTERS]
         else:  # one peer must not stop the node

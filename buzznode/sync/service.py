@@ -82,6 +82,7 @@ class Sync:
         for link in self.links(community):
             if (link.peer.kind, link.peer.url) == (kind, url):
                 await self._stop(link)
+                link.peer.problem = ""
                 await link.save_options(options)
                 break
         else:
@@ -111,7 +112,7 @@ class Sync:
 
     async def once(self, link: Link) -> bool:
         """Connect afresh, and wait until the peer is in step or the try has failed."""
-        if self._nursery:
+        if self._nursery and not link.peer.paused:
             await self._stop(link)
             self._start(link)
             return await _outcome(link)
@@ -121,7 +122,7 @@ class Sync:
                 async with running(lambda: attempt(link)):
                     in_step = await _outcome(link)
             finally:
-                link.enter("stopped")
+                link.enter("paused" if link.peer.paused else "stopped")
         return in_step
 
     def _link(self, peer: Peer, community: Community) -> Link:

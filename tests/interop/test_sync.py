@@ -84,11 +84,13 @@ async def stored(port):
 
 
 async def rounds(nodes, proxy, seed, most_bytes):
-    cuts = random.Random(seed)
-    proxy.budget = lambda: cuts.randrange(1, most_bytes)
+    """Each node's first tries are cut early; later ones may get further."""
+    cuts, before = random.Random(seed), proxy.cuts
     for node in nodes * 3:
+        limits = iter([2000, 10_000, 100_000])
+        proxy.budget = lambda limits=limits: cuts.randrange(1, next(limits, most_bytes))
         await sync_through_cuts(node)
-    assert proxy.cuts >= 5
+    assert proxy.cuts - before >= 6
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -105,7 +107,7 @@ async def test_sealed(tmp_path, port, method, seed):
         for node in (ada, bo, cy):
             written |= await chatter(node, 100, size=1000, seed=seed)
         # Paged queries read the whole mailbox again, so a link must last for that long at times.
-        await rounds([ada, bo, cy], proxy, seed, 400_000 if method == "NIP-77" else 2_500_000)
+        await rounds([ada, bo, cy], proxy, seed, 200_000 if method == "NIP-77" else 2_500_000)
         assert history(ada) == history(bo) and written <= history(cy) <= history(ada)
         assert bo.community.media.get(blob) and not cy.community.log.trace(secret)
         assert [(await node.call("peer.list"))[0]["backlog"] for node in (ada, bo, cy)] == [0, 0, 0]
@@ -133,7 +135,7 @@ async def test_plain(tmp_path, port, method, seed):
                 date = ada.community.founding.created_at - 2 * age - (node is ada)
                 written |= await chatter(node, 5, size=500, seed=age, at=date)
         slip = await bo.send("a slip")
-        await rounds([bo, ada], proxy, seed, 150_000 if method == "NIP-77" else 450_000)
+        await rounds([bo, ada], proxy, seed, 150_000 if method == "NIP-77" else 1_000_000)
         assert {slip, *written} <= history(ada) and written <= history(bo)
         await bo.call("message.delete", message=slip)
         await ada.call("channel.edit", channel="general", topic="mirrors")

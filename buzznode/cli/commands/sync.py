@@ -18,5 +18,5 @@ def command(peer: str | None, once: bool) -> None:
         return
     results = call("sync.once", peer=peer)
     show(results, lambda peers: "\n".join(map(outcome_line, peers)) or "No peers.")
-    if not all(result["in_step"] or result["state"] == "paused" for result in results):
+    if any(result["in_step"] is False for result in results):
         sys.exit(1)

@@ -13,12 +13,12 @@ from buzznode.web.api.peer import describe, selected
 
 @operation
 async def once(call: Call, peer: str | None = None) -> list[dict[str, Any]]:
-    """Bring each peer that is not paused into step, or say why it could not be."""
+    """Bring each peer into step, or say why not. A paused one must be named, and stays paused."""
     results: dict[Link, dict[str, Any]] = {link: {} for link in selected(call, peer)}
 
     async def bring(link: Link) -> None:
         sent, received = link.sent, link.received
-        in_step = not link.peer.paused and await call.node.sync.once(link)
+        in_step = None if link.peer.paused and peer is None else await call.node.sync.once(link)
         counts = {"in_step": in_step, "sent": link.sent - sent, "received": link.received - received}
         results[link] = await describe(link) | counts
 

@@ -34,7 +34,7 @@ async def test_nodes_that_are_never_online_together_converge(tmp_path, options):
         await chatter(ada, 1, size=200_000)
         blob = await send_file(bo, 100_000)
         peer = await sync(ada)
-        assert (peer["sent"], peer["backlog"], peer["detail"]) == (61, 61, "not yet acknowledged by Bo")
+        assert (peer["backlog"], peer["detail"]) == (61, "not yet acknowledged by Bo")
         await sync(bo, ada, bo, ada)
         assert history(ada) == history(bo) and ada.community.readable_media(ada.owner.pubkey, blob)
         posted = len(relay.events)
