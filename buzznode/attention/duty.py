@@ -37,6 +37,12 @@ class Duty:
         self._open: dict[int, Wake] = {}
         self._nudged = trio.Event()
 
+    @property
+    def thread(self) -> str | None:
+        """The root of the thread that it delivers to, which any of its messages may name."""
+        named = self.community.log.get(self.watch.spec.root or "")
+        return root_of(named.event) if named else None
+
     async def run(self) -> None:
         """Until there is no more to do. It is cancelled when the watch changes or may no longer run."""
         raise NotImplementedError
@@ -83,27 +89,29 @@ class Duty:
         self.watch.progress = progress
         self.runner.changes.notify("attention", self.watch.agent)
 
-    async def deliver(self, delivery: Delivery, *, hops: int = 0, **changes: Any) -> None:
-        """Queue a wake in the Interest's lane, and save these changes to the progress, both or neither."""
-        watch, log, now = self.watch, self.community.log, time.time()
-        root = log.get(watch.spec.root) if watch.spec.root else None
-        wake = Wake(
+    def new_wake(self, delivery: Delivery, hops: int = 0) -> Wake:
+        watch, log = self.watch, self.community.log
+        return Wake(
             agent=watch.agent,
             community=watch.community,
             cause=os.urandom(32).hex(),
             source=SOURCE,
             channel=watch.spec.channel,
-            root=root_of(root.event) if root else None,
+            root=self.thread,
             text=encode(delivery).decode(),
             label=f"{watch.id} {watch.revision}",
             seq=log.head,
-            at_ms=int(now * 1000),
+            at_ms=int(time.time() * 1000),
             hops=hops,
             lane=f"{watch.community}/{watch.spec.interest_id}",
         )
+
+    async def deliver(self, delivery: Delivery, *, hops: int = 0, **changes: Any) -> None:
+        """Queue a wake in the Interest's lane, and save these changes to the progress, both or neither."""
+        watch, wake = self.watch, self.new_wake(delivery, hops)
         if blocked := obstacle(watch, self.community):
             wake.state, wake.reason = "refused", blocked.reason
-        progress = replace(watch.progress, last_wake=wake.cause, last_woke_at=int(now), **changes)
+        progress = replace(watch.progress, last_wake=wake.cause, last_woke_at=wake.at_ms // 1000, **changes)
         await self.runner.wakes.add([wake], lambda db: put_progress(db, watch, progress))
         watch.progress = progress
 

@@ -12,15 +12,13 @@ from msgspec.structs import replace
 
 from buzznode.agents.prompts import clipped
 from buzznode.agents.registry import Agent
-from buzznode.agents.wakes import Wake
 from buzznode.attention.book import Progress, Watch
 from buzznode.attention.classifier import INPUT_CHARACTERS, Classifier
-from buzznode.attention.delivery import SOURCE, Delivery, Verdict
+from buzznode.attention.delivery import Delivery, Verdict
 from buzznode.attention.duty import Duty, Post
 from buzznode.attention.objects import SourceWatch
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action
-from buzznode.nostr.threads import root_of
 
 MAX_OUTPUT_CHARACTERS = 65_536
 MAX_WAITING_WAKES = 2  # past these `emit` waits, so that a provider gathers more into each
@@ -54,11 +52,6 @@ class SourceDuty(Duty):
         self.agent = agent
         self._classifier = classifier
         self._emitting = trio.StrictFIFOLock()
-
-    @property
-    def thread(self) -> str | None:
-        root = self.community.log.get(self.spec.root or "")
-        return root_of(root.event) if root else None
 
     async def run(self) -> None:
         while not self.watch.progress.completed:
@@ -128,9 +121,12 @@ class SourceDuty(Duty):
         for stale in approvals.waiting():  # asked by a node that was killed
             if (stale.state, stale.agent, stale.title) == ("expired", watch.agent, action.title):
                 await approvals.decide(stale.id, allow=False)
-        # A request belongs to a wake, and the agent's latest is as a rule the one that made this watch.
-        unwoken = Wake(agent=watch.agent, community=watch.community, cause="", source=SOURCE)
-        wake = next(iter(self.runner.wakes.latest(1, watch.agent)), unwoken)
+        # A request is shown with a wake, and the agent's latest is as a rule the one that made this watch.
+        wake = next(iter(self.runner.wakes.latest(1, watch.agent)), None)
+        if wake is None or wake.community != watch.community:
+            wake = self.new_wake(Delivery(notice="Its source needs the owner's approval."))
+            wake.state, wake.reason = "silent", "This took no turn."
+            await self.runner.wakes.add([wake])
         return await approvals.ask(wake, self.workspace, action, patience=inf)
 
     async def _disable(self, notice: str) -> None:

@@ -104,6 +104,8 @@ def call_locally(
     async def main() -> tuple[Any]:
         async with AsyncExitStack() as stack:
             node = await stack.enter_async_context(open_node(home, unlock_in_terminal))
+            if not operation.startswith("plugin."):  # one that hangs must still be easy to switch off
+                node.plugins.load()  # for their agent types
             if serve:
                 from buzznode.web.server import listen
 

@@ -1,9 +1,10 @@
 """Keeps a plugin's faults, and its work, inside the plugin."""
 
+import inspect
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import trio
 
@@ -36,13 +37,13 @@ class Containment:
         return Fault(f"the plugin {self.plugin} failed in {self.fault}")
 
     @contextmanager
-    def faults(self, what: str) -> Iterator[None]:
+    def faults(self, what: str, *passing: type[Exception]) -> Iterator[None]:
         """Let a refusal out as it is. Report any other error, and turn it into a refusal."""
         try:
             yield
-        except BuzzError:
-            raise
         except (Exception, SystemExit) as error:
+            if isinstance(error, (BuzzError, *passing)):
+                raise
             raise self.report(what, error) from None
         except BaseExceptionGroup as group:
             if not (faults := group.subgroup((Exception, SystemExit))):
@@ -70,6 +71,23 @@ class Containment:
         except BuzzError as error:
             if not self.is_closed:
                 self.report(what, error)
+
+    def subclass(self, base: type[T], what: str, *passing: type[Exception]) -> type[T]:
+        """One whose methods' errors are reported, unless they are of a `passing` type."""
+
+        def watched(method: Callable[..., Any]) -> Callable[..., Any]:
+            def call(*args: Any, **kwargs: Any) -> Any:
+                with self.faults(what, *passing):
+                    return method(*args, **kwargs)
+
+            async def call_async(*args: Any, **kwargs: Any) -> Any:
+                with self.faults(what, *passing):
+                    return await method(*args, **kwargs)
+
+            return call_async if inspect.iscoroutinefunction(method) else call
+
+        methods = {name: watched(each) for name, each in inspect.getmembers_static(base, inspect.isfunction)}
+        return type(base.__name__, (base,), methods)
 
     def closed(self) -> BuzzError:
         return BuzzError(f"the plugin {self.plugin} is switched off")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -20,6 +20,8 @@ from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.harness.adapter import AgentType
+from buzznode.harness.connection import Disconnected
+from buzznode.harness.wire import RpcError
 from buzznode.plugins.calls import ToolCall
 from buzznode.plugins.containment import Containment
 from buzznode.plugins.discovery import BUNDLED
@@ -100,7 +102,10 @@ class Host:
         self._own.undo.callback(self._toolbox.remove, name)
 
     def add_agent_type(self, kind: AgentType) -> None:
-        self._register(self._runner.launcher.types, kind.key, kind, "an agent type")
+        adapter = self._own.containment.subclass(
+            kind.adapter, f"the agent type {kind.key}", RpcError, Disconnected
+        )
+        self._register(self._runner.launcher.types, kind.key, replace(kind, adapter=adapter), "an agent type")
 
     def add_source(self, source: Source[Any]) -> None:
         is_bundled = self._own.origin == BUNDLED
@@ -145,7 +150,7 @@ class Host:
     def settings(self, shape: type[S], check: Callable[[S], None] = lambda settings: None) -> Settings[S]:
         """Every field needs a default. `check` refuses by raising `BuzzError`. A `Tab` shows them."""
         shape()
-        return Settings(self.store, shape, check)
+        return Settings(Store(self._runner.db, f"{self.name}/settings"), shape, check)
 
     # Agents
 

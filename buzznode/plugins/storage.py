@@ -69,5 +69,4 @@ class Settings(Generic[S]):
         return changed
 
     def _key(self, agent: Agent | None) -> str:
-        # No key that a plugin is likely to choose or scan for begins with a space.
-        return f" settings/{self.shape.__name__}/{agent.pubkey if agent else ''}"
+        return f"{self.shape.__name__}/{agent.pubkey if agent else ''}"

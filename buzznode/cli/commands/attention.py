@@ -29,6 +29,8 @@ def on(agent: str) -> None:
     """Let an agent keep and run watches on this device."""
     call("attention.switch", agent=agent, on=True)
     say(f"Attention is on for {agent}.")
+    for offer in call("attention.list", agent=agent)[0]["offers"]:
+        say(f"Retry its call of {_time(offer['at'])}: buzznode attention accept {offer['id']}")
 
 
 @command.command()
