@@ -37,5 +37,7 @@ async def test_joining_writing_offline_and_the_outbox(scene, buzz, node_process)
     buzz.say(scene.grace, scene.general, "welcome", reply_to=buzz.stored()[0]["id"])
     await run("sync", "--once")
     await run("peer", "remove", buzz.origin)
+    unwanted = json.loads(await hosted("send", "general", "never mind", "--json"))["id"]
+    assert await hosted("outbox", "discard", unwanted[:8]) == "1 discarded.\n"
     events = [json.loads(line) for line in (await hosted("read", "general", "--json")).splitlines()]
     assert [event["content"] for event in events if is_valid(event)] == ["from the train", "welcome"]

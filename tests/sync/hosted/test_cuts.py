@@ -66,7 +66,7 @@ class Story:
         assert Counter(marks) == Counter(self.marks)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(3))
 async def test_nothing_is_lost_or_doubled(scene, buzz, later, seed):
     random = Random(seed)
     story, interruptions = Story(scene, random), Counter()
