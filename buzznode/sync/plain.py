@@ -18,7 +18,8 @@ from buzznode.store.names import GLOBAL
 from buzznode.sync.client import RelayClient, Subscription, connect
 from buzznode.sync.echoes import Echoes
 from buzznode.sync.link import Link, refusals
-from buzznode.sync.reconciliation import Puller, seqs_of, stored_items, unknown_ids
+from buzznode.sync.log_ids import seqs_of, stored_items, unknown_ids
+from buzznode.sync.reconciliation import Puller
 from buzznode.sync.sharing import Mark, Share, share_for
 from buzznode.tasks import background
 

@@ -1,7 +1,6 @@
 """Finding how a relay's events differ from ours: by NIP-77, or by paged queries where that is missing."""
 
 from collections.abc import Awaitable, Callable, Iterable
-from functools import partial
 from itertools import islice
 
 from buzznode.errors import BuzzError, Refused
@@ -9,11 +8,8 @@ from buzznode.nostr.event import Event, encode
 from buzznode.nostr.itemset import ItemSet
 from buzznode.nostr.negentropy import FRAME_LIMIT, Initiator
 from buzznode.relay.websocket import SocketClosed
-from buzznode.store.database import Database, fetch
-from buzznode.store.transaction import known_ids
 from buzznode.sync.client import ANSWER_SECONDS, AUTH_REQUIRED, JsonFilter, RelayClient, Take, field
 
-ITEM_COLUMNS = "e.created_at, lower(hex(e.id))"
 #: A relay without NIP-77 may say nothing at all.
 SILENCE_SECONDS = 5
 PAGE_EVENTS = 500
@@ -23,27 +19,6 @@ _MAX_ROUNDS = 10_000
 
 class NoNegentropy(BuzzError):
     pass
-
-
-async def stored_items(db: Database, condition: str) -> ItemSet:
-    """For a condition on the table `events e`."""
-    sql = f"SELECT {ITEM_COLUMNS} FROM events e NOT INDEXED WHERE {condition} ORDER BY e.created_at, e.id"
-    return await db.read_in_thread(lambda connection: ItemSet(connection.execute(sql)))
-
-
-async def seqs_of(db: Database, ids: Iterable[str]) -> list[int]:
-    """The places in the log of those that are in it."""
-    sql = "SELECT e.seq FROM json_each(?) j CROSS JOIN events e ON e.id = unhex(j.value)"
-    listed = encode(list(ids)).decode()
-    return [row[0] for row in await db.read(lambda connection: fetch(connection, sql, listed))]
-
-
-async def unknown_ids(db: Database, ids: set[str]) -> set[str]:
-    """A deleted event is known, and so is never fetched again."""
-    listed, unknown = iter(ids), set(ids)
-    while page := list(islice(listed, 4096)):
-        unknown -= await db.read(partial(known_ids, ids=page))
-    return unknown
 
 
 async def differences(

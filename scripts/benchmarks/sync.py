@@ -88,7 +88,8 @@ def main() -> None:
             assert peer["sent"] + peer["received"] == DIFFERENCE, peer
             apart.append(seconds)
         assert guest.shown(community) == host.shown(community)
-        memory = max(node.process.memory_info().rss for node in (host, guest)) / 1e6
+        uses = [node.process.memory_info() for node in (host, guest)]
+        memory = max(use.rss - getattr(use, "shared", 0) for use in uses) / 1e6
     print(f"| Two nodes with {count:,} events | Median | Best | Target |\n|---|---|---|---|")
     for name, times, target in ((f"{DIFFERENCE} events apart", apart, 200), ("Equal", equal, 20)):
         print(
@@ -96,7 +97,7 @@ def main() -> None:
         )
     print(f"| Equal, when one must first list its ids | {indexing * 1e3:.0f} ms | | |")
     print(f"| A newcomer's first sync | {first:.1f} s, {count / first:,.0f} events/s | | |")
-    print(f"| The larger node's memory afterwards | {memory:.0f} MB | | |")
+    print(f"| The larger node's anonymous memory afterwards | {memory:.0f} MB | | |")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from itertools import islice
 import trio
 
 from buzznode.community.replication import replicate
+from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
 from buzznode.store.entry import Entry, Origin
@@ -15,11 +16,13 @@ from buzznode.sync.direct.files import Files
 from buzznode.sync.direct.neighbours import Neighbours
 from buzznode.sync.direct.protocol import EVENTS, FRAME_BYTES, Wire
 from buzznode.sync.echoes import Echoes
-from buzznode.sync.reconciliation import seqs_of
+from buzznode.sync.log_ids import seqs_of
 from buzznode.sync.sharing import Share, share_for
 from buzznode.tasks import background
 
-_PAGE = 256  # entries, each of up to half a megabyte
+_PAGE = 64  # entries, each of up to half a megabyte
+_BULK_EVENTS = 100
+_BULK_AT_ONCE = 3
 _MAX_REASONS = 16
 
 
@@ -41,6 +44,9 @@ class Exchange:
         self._owed = bytearray(share.mark.seq + 1)  # a flag for each `seq`
         self._echoes = Echoes()
         self._advanced = trio.lowlevel.ParkingLot()
+        self._nursery: trio.Nursery | None = None
+        self._storing = 0  # batches
+        self._has_failed = False
 
     async def owe(self, ids: Iterable[str]) -> None:
         """Note events that the peer lacks. Those that it may not read are dropped as they are sent."""
@@ -52,20 +58,20 @@ class Exchange:
         """Send what is owed, in the log's order, then follow the log."""
         self._neighbours.exchanges.add(self)
         try:
-            async with background() as nursery:
-                nursery.start_soon(self.files.run)
+            async with background() as self._nursery:
+                self._nursery.start_soon(self.files.run)
                 await self.files.want_missing(self._share)
-                owed = _flagged(self._owed)
-                while page := ",".join(map(str, islice(owed, _PAGE))):
-                    await self._send(self._log.where(f"seq IN ({page}) ORDER BY seq"))
+                await self._send(self._owed_entries())
                 self._owed = bytearray()
                 self.is_streaming = True
                 await self._follow()
         finally:
+            self._nursery = None
             self._neighbours.exchanges.remove(self)
 
     async def settled(self) -> None:
-        """Wait until all that is in the log now has been sent, and its files have been fetched."""
+        """Wait until all that has come is stored, all in the log is sent, and its files are fetched."""
+        await self._storing_below(1)
         head = self._log.head
         while not self.is_streaming or self.mark.seq < head:
             await self._advanced.park()
@@ -80,9 +86,37 @@ class Exchange:
             # A former member could backdate messages. Commands are safe, and may bring them back.
             events = [event for event in events if event.kind in kinds.CONTROL]
         self._echoes.note(events)
-        tally = await replicate(self._community, events, Origin.SYNCED)
+        # One batch of a long history is checked while another is written. Rights must come in order.
+        is_bulk = len(events) >= _BULK_EVENTS and not any(event.kind in kinds.CONTROL for event in events)
+        await self._storing_below(_BULK_AT_ONCE if is_bulk else 1)
+        self._storing += 1
+        if is_bulk and self._nursery:
+            self._nursery.start_soon(self._store, events)
+        else:
+            await self._store(events)
+
+    async def _store(self, events: list[Event]) -> None:
+        try:
+            tally = await replicate(self._community, events, Origin.SYNCED)
+        except BaseException:
+            self._has_failed = True
+            raise
+        finally:
+            self._storing -= 1
+            self._advanced.unpark_all()
         self.refused = Counter(dict((self.refused + tally.refused).most_common(_MAX_REASONS)))
         self.on_progress(0, tally.new)
+
+    async def _storing_below(self, batches: int) -> None:
+        while self._storing >= batches:
+            await self._advanced.park()
+        if self._has_failed:  # nothing later may be confirmed to the peer
+            raise Refused("error: some events could not be stored")
+
+    def _owed_entries(self) -> Iterator[Entry]:
+        owed = _flagged(self._owed)
+        while page := ",".join(map(str, islice(owed, _PAGE))):
+            yield from self._log.where(f"seq IN ({page}) ORDER BY seq")
 
     async def _follow(self) -> None:
         while True:
@@ -96,7 +130,7 @@ class Exchange:
                 await self._send(self._echoes.without(entries))
             self.mark = share.mark
 
-    async def _send(self, entries: list[Entry]) -> None:
+    async def _send(self, entries: Iterable[Entry]) -> None:
         for batch in _batches(entries):
             await self._wire.drained()
             allows = (await self._current_share()).allows  # rights may have gone while the socket was full
@@ -116,12 +150,13 @@ def _flagged(flags: bytearray) -> Iterator[int]:
         yield at
 
 
-def _batches(entries: list[Entry]) -> Iterator[list[Entry]]:
-    start = size = 0
-    for at, entry in enumerate(entries):
-        if size and size + len(entry.json) > FRAME_BYTES:
-            yield entries[start:at]
-            start, size = at, 0
+def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
+    batch, size = list[Entry](), 0
+    for entry in entries:
+        if batch and size + len(entry.json) > FRAME_BYTES:
+            yield batch
+            batch, size = [], 0
+        batch.append(entry)
         size += len(entry.json) + 1
-    if size:
-        yield entries[start:]
+    if batch:
+        yield batch

@@ -21,7 +21,7 @@ from buzznode.sync.client import Frame, field
 from buzznode.sync.direct import protocol
 from buzznode.sync.direct.exchange import Exchange
 from buzznode.sync.direct.neighbours import Neighbours
-from buzznode.sync.reconciliation import ITEM_COLUMNS
+from buzznode.sync.log_ids import ITEM_COLUMNS
 from buzznode.sync.sharing import refuse_replica
 
 MAX_RECONCILIATIONS = 4  # open on one socket

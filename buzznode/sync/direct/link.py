@@ -21,7 +21,8 @@ from buzznode.sync.client import Frame, RelayClient, connect, field
 from buzznode.sync.direct import protocol
 from buzznode.sync.direct.exchange import Exchange
 from buzznode.sync.link import Link, refusals
-from buzznode.sync.reconciliation import differences, unknown_ids
+from buzznode.sync.log_ids import unknown_ids
+from buzznode.sync.reconciliation import differences
 from buzznode.sync.sharing import Mark, share_for
 from buzznode.sync.tls import pinned_context
 from buzznode.tasks import running

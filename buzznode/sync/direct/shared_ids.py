@@ -9,7 +9,7 @@ from buzznode.community.community import Community
 from buzznode.nostr import kinds
 from buzznode.nostr.itemset import ItemSet
 from buzznode.store.entry import Entry
-from buzznode.sync.reconciliation import ITEM_COLUMNS, stored_items
+from buzznode.sync.log_ids import ITEM_COLUMNS, stored_items
 from buzznode.sync.sharing import Mark, Share, share_for
 
 _MAX_UPDATES = 20_000  # past this, building afresh in a thread is better

@@ -6,9 +6,13 @@ from hashlib import sha256
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from buzznode.errors import BuzzError
+from buzznode.nostr import kinds
 from buzznode.relay import websocket
+from buzznode.store.database import StorageError
+from buzznode.store.entry import entry_for
 from buzznode.sync import reconnection
 from tests.support.node import PATIENCE_SECONDS, on_request, reply, running_node
 from tests.support.peers import (
@@ -177,3 +181,34 @@ async def test_a_bad_peer_is_refused_by_name(node, url, problem):
     with pytest.raises(BuzzError, match=problem):
         await node.call("peer.add", url=url.replace("OWN", f"ws://127.0.0.1:{node.services.port}"))
     assert await node.call("peer.list") == []
+
+
+@pytest.mark.parametrize("events", [1, 300])
+async def test_what_a_peer_could_not_store_stays_in_the_backlog(tmp_path, monkeypatch, events):
+    async with team_in(tmp_path) as team:
+        ada = await team.node("Ada")
+        bo = await team.member(ada, "Bo", serve=False)
+        await sync(bo)
+        written = await chatter(bo, events)
+
+        async def full_disk(work):
+            raise StorageError("the disk is full")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(ada.community.log, "change", full_disk)
+            (peer,) = await bo.call("sync.once")
+        assert (peer["in_step"], peer["backlog"]) == (False, events) and "the disk is full" in peer["problem"]
+        await sync(bo)
+        assert written <= history(ada)
+
+
+async def test_a_forged_event_is_refused_and_reported(tmp_path):
+    async with team_in(tmp_path) as team:
+        ada = await team.node("Ada")
+        bo = await team.member(ada, "Bo", serve=False)
+        await sync(bo)
+        forged = replace(bo.owner.sign(kinds.MESSAGE, [["h", bo.general]], "true"), content="false")
+        await bo.community.log.change(lambda transaction: transaction.append([entry_for(forged, bo.general)]))
+        honest = await bo.send("honest")
+        assert "1 refused there (invalid: event id does not match" in (await sync(bo))["detail"]
+        assert history(ada) & {forged.id, honest} == {honest}
