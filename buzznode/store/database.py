@@ -56,6 +56,7 @@ class Database:
         self._wal_pages = 0
         self._writer.set_wal_hook(self._note_wal)  # in place of SQLite's own folding, which delays an OK
         self._reader = self._connect_reader()
+        self._reader.pragma("cache_size", -32_000)
         self._deadline = float("inf")
         self._reader.set_progress_handler(lambda: perf_counter() > self._deadline, _PROGRESS_STEPS)
         self._idle_readers: list[Connection] = []
@@ -133,9 +134,8 @@ class Database:
         return await self.write(lambda db: fetch(db, sql, *values))
 
     def _connect_reader(self) -> Connection:
-        db = _connect(self.path, apsw.SQLITE_OPEN_READONLY)
-        db.pragma("mmap_size", 2**36)  # so readers share the system's cache, and need little of their own
-        return db
+        # Not memory-mapped: each write would undo the mapping, and a page fault costs more than a read.
+        return _connect(self.path, apsw.SQLITE_OPEN_READONLY)
 
     def _write_forever(self) -> None:
         while job := self._next_job():
@@ -160,7 +160,7 @@ class Database:
         self.on_reported()
 
     def _next_job(self) -> _Job | None:
-        """Fold the WAL into the file first if it is long, or in a lull: pages there cost readers a copy."""
+        """Fold the WAL into the file first if it is long, or in a lull, when that delays nobody."""
         if self._wal_pages > _FOLD_IN_A_LULL_PAGES:
             if self._wal_pages < _FOLD_PAGES:
                 with suppress(Empty):
@@ -286,7 +286,7 @@ def _connect_writer(path: Path, file_format: Format) -> Connection:
         db.pragma("fullfsync", True)  # macOS's plain fsync stops at the drive's cache
         db.pragma("secure_delete", True)
         db.pragma("foreign_keys", True)
-        db.pragma("cache_size", -32_000)
+        db.pragma("cache_size", -12_000)
         if is_new:
             file_format.create(db)
     except BaseException:

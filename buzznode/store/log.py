@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from buzznode.store.transaction import Transaction
 Done = Callable[[Entry, Exception | None], None]
 RECENT_ENTRIES = 4096
 RECENT_ENTRY_BYTES = 4096
-UNINDEXED_ENTRIES = 2048  # a search first indexes what is outstanding, so this bounds its wait
+UNINDEXED_ENTRIES = 1024  # a search first indexes what is outstanding, so this bounds its wait
 FOLLOW_PAGE = 1024
 
 logger = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class EventLog:
         db.on_reported = self._announce
         self._indexed = db.read_nowait(search.indexed_upto)
         self._indexing = False
+        self._bulk_loads = 0
         self._queue: deque[tuple[Entry, Done] | _Change] = deque()
         self._drain_submitted = False
         self._recent: dict[str, Entry] = {}  # spares a reply the read of its parent, and sees queued ones
@@ -151,15 +153,30 @@ class EventLog:
         self.broadcast(self._last_batch)
         self._grown.set()
         self._grown = trio.Event()
-        if self.head - self._indexed > UNINDEXED_ENTRIES and not self._indexing:
+        self._index_soon()
+
+    @contextmanager
+    def indexing_later(self) -> Iterator[None]:
+        """Leave the writer to a bulk load. A search still indexes all that is outstanding first."""
+        self._bulk_loads += 1
+        try:
+            yield
+        finally:
+            self._bulk_loads -= 1
+            self._index_soon()
+
+    def _index_soon(self) -> None:
+        """A slice at a time, so that a backlog holds up no write for long."""
+        if self.head - self._indexed > UNINDEXED_ENTRIES and not (self._indexing or self._bulk_loads):
             self._indexing = True
             with suppress(trio.ClosedResourceError):
-                self.db.submit(search.catch_up, self._note_indexed)
+                self.db.submit(partial(search.catch_up, most=2 * UNINDEXED_ENTRIES), self._note_indexed)
 
     def _note_indexed(self, position: int, error: Exception | None) -> None:
         self._indexing = False
         if not error:
             self._indexed = position
+            self._index_soon()
 
     # Listening and following
 

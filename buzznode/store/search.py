@@ -20,13 +20,16 @@ def indexed_upto(db: Connection) -> int:
     return position
 
 
-def catch_up(db: Connection) -> int:
-    """Index what the log has gained, and return the new position."""
+def catch_up(db: Connection, most: int = 2**62) -> int:
+    """Index what the log has gained, or so many rows of it, and return the new position."""
+    start = indexed_upto(db)
+    end = min(db.execute("SELECT coalesce(max(seq), 0) FROM events").get, start + most)
     db.execute(
-        "INSERT INTO search (rowid, text) SELECT seq, text FROM searchable WHERE seq > ?", (indexed_upto(db),)
+        "INSERT INTO search (rowid, text) SELECT seq, text FROM searchable WHERE seq > ? AND seq <= ?",
+        (start, end),
     )
-    db.execute("UPDATE search_position SET seq = (SELECT coalesce(max(seq), 0) FROM events)")
-    return indexed_upto(db)
+    db.execute("UPDATE search_position SET seq = ?", (end,))
+    return int(end)
 
 
 def forget(db: Connection, seq: int) -> None:

@@ -66,18 +66,33 @@ def random_extras(rng):
     )
 
 
-@pytest.mark.parametrize("who", ["never a member", "removed", "a member's agent"])
+@pytest.mark.parametrize("who", ["never a member", "removed", "shut out", "a member's agent"])
 async def test_no_filter_count_search_lookup_or_subscription_reveals_a_private_channel(tmp_path, who):
     rng = random.Random(who)
     async with running_relay(tmp_path) as site:
         community, insider = site.community, await enrol(site.community)
         outsider = Signer() if who == "a member's agent" else await enrol(community)
         public = await create_channel(community, insider, "public")
-        private = await create_channel(community, insider, "secret", visibility="private")
-        if who == "removed":
-            for kind in (kinds.CHANNEL_ADD, kinds.CHANNEL_REMOVE):
-                await publish(community, insider, kind, [["h", private], ["p", outsider.pubkey]])
+        visibility = "open" if who == "shut out" else "private"
+        private = await create_channel(community, insider, "plans", visibility=visibility)
         out, inside = await site.join(outsider, insider.attest(outsider.pubkey)), await site.join(insider)
+        h, p, live = ["h", private], ["p", outsider.pubkey], []
+        if who == "removed":
+            await publish(community, insider, kinds.CHANNEL_ADD, [h, p])
+        if who in ("removed", "shut out"):  # they read it, and subscribe, while they still may
+            for name, wanted in {
+                "any": {},
+                "one": {"#h": [private]},
+                "two": {"#h": [public, private]},
+            }.items():
+                assert await out.subscribe(name, wanted | {"kinds": KINDS})
+                live.append(name)
+            ousting = (
+                (kinds.CHANNEL_REMOVE, [h, p])
+                if who == "removed"
+                else (kinds.CHANNEL_EDIT, [h, ["visibility", "private"]])
+            )
+            await publish(community, insider, *ousting)
 
         async def both_converse():
             await converse(site, insider, public, "open", outsider.pubkey)
@@ -89,7 +104,7 @@ async def test_no_filter_count_search_lookup_or_subscription_reveals_a_private_c
         await both_converse()
         events, people = stored(public) + stored(private), [outsider.pubkey, insider.pubkey]
         secrets = set(ids(stored(private)))
-        got, insider_got, live = [], [], []
+        got, insider_got = [], []
         for n in range(60):
             wanted = random_filter(rng, events, [public, private], people)
             found = await out.subscribe(str(n), wanted)
@@ -110,6 +125,7 @@ async def test_no_filter_count_search_lookup_or_subscription_reveals_a_private_c
             for reader, haul in ((outsider, got), (insider, insider_got)):
                 if (response := await site.call(reader, "/query", [lookup])).status_code == 200:
                     haul += response.json()
+        got += await site.query(outsider, {"kinds": KINDS, "#h": [private], "top_level": True})
         await inside.subscribe("control", {"#h": [private], "limit": 0})
         await both_converse()
         delivered = [event for name in live for event in await out.delivered(name)]
@@ -118,6 +134,9 @@ async def test_no_filter_count_search_lookup_or_subscription_reveals_a_private_c
         assert len(await inside.delivered("control")) > 10
         assert len(got) > 20 and len(delivered) > 20
         assert set(ids(stored(private))).isdisjoint(ids(got + delivered))
+        assert all(
+            ["h", private] not in event["tags"] for event in got if event["kind"] == kinds.WINDOW_BOUNDS
+        )
         assert b"secret" not in encode(got + delivered)
 
 

@@ -1,3 +1,4 @@
+import random
 from itertools import permutations
 
 import pytest
@@ -6,10 +7,12 @@ import trio
 from buzznode.custody.signer import Signer
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
+from buzznode.store import search
 from buzznode.store.database import Outcome, StorageError
 from buzznode.store.entry import HIDDEN, entry_for
 from buzznode.store.log import open_log
 from buzznode.store.query import Query
+from tests.support.naive import random_entry
 
 
 async def append(log, *events):
@@ -125,3 +128,15 @@ async def test_a_follower_gets_every_entry_once_whether_it_lags_or_keeps_up(tmp_
         for event in events[10:]:
             await append(log, event)
     assert seen == events
+
+
+async def test_a_bulk_load_is_indexed_afterwards_in_slices(tmp_path, monkeypatch):
+    monkeypatch.setattr("buzznode.store.log.UNINDEXED_ENTRIES", 10)
+    entries = [random_entry(random.Random(n), n) for n in range(100)]
+    async with open_log(tmp_path / "log.db") as log:
+        with log.indexing_later():
+            await log.change(lambda transaction: transaction.append(entries))
+            assert await log.db.write(search.indexed_upto) == 0
+        positions = [await log.db.write(search.indexed_upto) for _ in range(10)]
+        assert positions[0] == 20
+        assert positions[-1] >= log.head - 10

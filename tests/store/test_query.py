@@ -16,6 +16,7 @@ from tests.support.naive import (
     naive_gate,
     naive_match,
     naive_search,
+    naive_top_level,
     random_entry,
     random_filter,
 )
@@ -33,10 +34,13 @@ async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_pa
         answered, previous = 0, []
         for _ in range(400):
             wanted, reader = random_filter(rng, entries), rng.choice(PEOPLE)
+            if rng.random() < 0.1:  # a page of channels, which takes two scans and a merge
+                wanted = {"#h": rng.sample(CHANNELS, 2), "limit": rng.randint(1, 5)}
             channels = rng.sample(CHANNELS, rng.randint(0, 3))
             scope = Scope(reader, frozenset(channels), log.names)
             query = Query(parse_filter(wanted), scope, upto=rng.choice([None, log.head, 150]), order="newest")
-            query.offset = rng.choice([0, 0, 0, 2])
+            query.offset = rng.choice([0, 0, 2, 7])
+            query.top_level, query.after = rng.random() < 0.2, rng.choice([None, None, None, 60])
             live = [e for e in shown if naive_match(wanted, e) and naive_gate(reader, channels, e)]
             assert live == [
                 e
@@ -44,6 +48,8 @@ async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_pa
                 if query.filter.matches(e.event, e.channel) and scope.admits(e.event, e.channel)
             ], wanted
             stored = [e for e in live if naive_search(wanted, e.event) and e.seq <= (query.upto or e.seq)]
+            stored = [e for e in stored if e.seq > (query.after or 0)]
+            stored = [e for e in stored if naive_top_level(e.event) or not query.top_level]
             expected = [entry.event for entry in stored[query.offset :][: wanted.get("limit")]]
             assert [entry.event for entry in await log.entries(query)] == expected, wanted
             query.order, query.offset = "oldest", 0

@@ -17,6 +17,8 @@ def random_entry(rng, n):
     kind, channel = rng.choice(KINDS), rng.choice(CHANNELS)
     tags = [[name, rng.choice(VALUES[name]), *rng.sample(TARGETS, 1)] for name in rng.choices([*VALUES], k=3)]
     tags = tags[: rng.randint(0, 3)] + rng.choice([[], [["p"]], [["shared", "true"]], [["pp", PEOPLE[0]]]])
+    if rng.random() < 0.3:
+        tags += [["e", rng.choice(TARGETS), "", "reply"], ["broadcast", rng.choice("01")]]
     if kind in (9, 40002) or (kind in (1, 30023) and rng.random() < 0.5):
         tags.append(["h", channel])
     elif kind == 7:
@@ -35,7 +37,8 @@ def random_filter(rng, entries):
     def some(values):
         return rng.sample(values, rng.choice([0, 1, 1, 1, 1, 2, 2, 2, 3]))
 
-    ids = [entry.event.id for entry in rng.sample(entries, 40)]
+    sample = [entry.event for entry in rng.sample(entries, 40)]
+    ids = [event.id for event in sample]
     options = {f"#{name}": some(values) for name, values in VALUES.items() if rng.random() < 0.5} | {
         "ids": [*ids, ids[0][:8], "not hex"],
         "authors": some([*PEOPLE, "e" * 64]),
@@ -47,6 +50,8 @@ def random_filter(rng, entries):
         "search": " ".join(rng.sample(WORDS, rng.randint(1, 2))),
     }
     wanted = {name: value for name, value in options.items() if rng.random() < 0.22}
+    if rng.random() < 0.15:  # a cursor, as a client takes it from a page's last row
+        wanted |= {"until": sample[0].created_at, "before_id": ids[0]}
     return wanted | ({"kinds": some(KINDS)} if rng.random() < 0.5 else {})
 
 
@@ -70,6 +75,10 @@ def naive_match(wanted, entry):
 def naive_search(wanted, event):
     words = set(event.content.split()) if event.kind in (1, 9, 30023, 40002) else set()
     return words >= set(wanted.get("search", "").split())
+
+
+def naive_top_level(event):
+    return all(tag[-1] != "reply" for tag in event.tags) or ["broadcast", "1"] in event.tags
 
 
 def naive_gate(reader, channels, entry):
