@@ -371,3 +371,11 @@ async def test_an_added_verb_serves_authenticated_sessions_and_its_tasks_end_wit
         assert await client.expect("ECHO") == [1, site.owner.pubkey, site.community.id]
         client.socket.abort()
         await ended.wait()
+
+
+async def test_a_gift_wrap_may_be_backdated_by_two_days(tmp_path):
+    async with running_relay(tmp_path) as site:
+        client, now = await site.join(site.owner), int(time.time())
+        for kind, hours, is_taken in ((1059, 48, True), (1059, 49, False), (1059, -1, False), (1, 1, False)):
+            event = site.owner.sign(kind, [["p", site.owner.pubkey]], "", now - hours * 3600)
+            assert (await client.offer(event))[0] == is_taken
