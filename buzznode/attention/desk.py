@@ -246,6 +246,16 @@ class Desk:
                 )
             await self._book.put(watch)
 
+    async def ring_timer(self, key: str) -> None:
+        """Have its next occurrence now, in place of at its time."""
+        async with self._book.editing:
+            old = self._existing(key, None, None)
+            if not (isinstance(old.spec, Timer) and old.spec.enabled) or old.is_spent:
+                raise BuzzError(f"{key} is not an armed timer")
+            watch = self._rewritten(old, {}, ())
+            watch.progress = replace(watch.progress, retry_at=int(time.time()))
+            await self._book.put(watch)
+
     async def remove_watch(
         self, key: str, *, expected: str | None = None, interest: str | None = None
     ) -> None:

@@ -53,7 +53,7 @@ def _diffs(call: Json) -> list[Json]:
 
 def _detail(call: Json) -> str:
     if diffs := _diffs(call):
-        detail = "\n".join(map(_unified, diffs))
+        detail = "\n".join(map(unified, diffs))
     else:
         detail = json.dumps(call["rawInput"], indent=2, ensure_ascii=False) if call.get("rawInput") else ""
     if len(detail) > MAX_DETAIL_CHARS:
@@ -61,7 +61,7 @@ def _detail(call: Json) -> str:
     return detail
 
 
-def _unified(diff: Json) -> str:
+def unified(diff: Json) -> str:
     path, old, new = (str(diff.get(key) or "") for key in ("path", "oldText", "newText"))
     if len(old) + len(new) > MAX_DIFFED_CHARS:
         return f"{path} is too long to compare. It becomes:\n{new}"

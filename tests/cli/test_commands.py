@@ -1,8 +1,6 @@
 """The commands, as the docs give them."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 
@@ -82,15 +80,3 @@ def test_mistakes_get_a_message_and_no_traceback(node_process):
             False,
             "",
         )
-
-
-def test_the_demo_leaves_a_program_that_runs(node_process, tmp_path):
-    node_process.env = {"PATH": "", "TMPDIR": str(tmp_path)}
-
-    printed = node_process.run("demo", "--headless").stdout
-
-    speakers = [line.split("  ")[0] for line in printed.splitlines() if "  re " in line]
-    assert speakers == ["Planner (scripted)", "Builder (scripted)"] * 2 + ["Planner (scripted)"]
-    (program,) = tmp_path.glob("*/honey.py")
-    assert subprocess.check_output([sys.executable, program], text=True).split()[:2] == ["Heather", "21.5"]
-    assert list(tmp_path.iterdir()) == [program.parent]

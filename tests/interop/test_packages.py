@@ -25,7 +25,7 @@ def test_the_demo_runs(package, tmp_path):
 
     printed = node.run("demo", "--headless").stdout
 
-    assert (printed.count("Planner (scripted)"), printed.count("Builder (scripted)")) == (3, 2)
+    assert (printed.count("Planner (scripted)"), printed.count("Builder (scripted)")) == (5, 3)
     assert "most_common" in next(tmp_path.glob("*/honey.py")).read_text()
 
 

@@ -10,6 +10,7 @@ from buzznode.cli.client import call
 _WATCH_ACTIONS = {
     "pause": "Stop a watch, and void its queued wakes.",
     "resume": "Turn a watch on from now, or run its source again.",
+    "ring": "Have a timer's next occurrence now.",
     "remove": "Remove a watch.",
 }
 

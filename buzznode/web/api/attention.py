@@ -62,6 +62,11 @@ async def resume(call: Call, agent: str, watch: str) -> None:
 
 
 @operation
+async def ring(call: Call, agent: str, watch: str) -> None:
+    await (await _desk(call, agent)).ring_timer(watch)
+
+
+@operation
 async def remove(call: Call, agent: str, watch: str) -> None:
     await (await _desk(call, agent)).remove_watch(watch)
 

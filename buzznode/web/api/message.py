@@ -122,8 +122,11 @@ async def read(
 
 async def _emit(call: Call, entries: list[Entry]) -> None:
     if entries:
-        messages = await reading.with_edits(call.me, entries)
-        await call.emit({"messages": [describe(call.me, message) for message in messages]})
+        await call.emit({"messages": await described(call.me, entries)})
+
+
+async def described(me: Member, entries: list[Entry]) -> list[dict[str, Any]]:
+    return [describe(me, message) for message in await reading.with_edits(me, entries)]
 
 
 @operation

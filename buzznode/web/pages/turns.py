@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from buzznode.agents.activity import Item
 from buzznode.errors import BuzzError
-from buzznode.harness.actions import _unified as unified
+from buzznode.harness.actions import unified
 from buzznode.harness.wire import dig, objects
 from buzznode.web.pages import Page, Visit
 from buzznode.web.views.people import person
