@@ -6,6 +6,7 @@ import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,12 +14,14 @@ from typing import Any, NamedTuple
 import apsw
 import psutil
 from coincurve import PublicKeyXOnly
+from common.report import heading, row, verdict
 from relay_tools.homes import BUZZNODE, corpus, filled_home, scratch
 
 TARGET_RATIO = 0.6
 MAX_GROWTH = 1.25  # of the time for each event, from the small corpus to the large
 MAX_ANONYMOUS_MB = 200
 _SAMPLE = 50_000
+_VERIFYING = ("Import JSON Lines", "Import the export")
 
 
 class Run(NamedTuple):
@@ -51,15 +54,21 @@ def run(env: dict[str, str], *arguments: object) -> Run:
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         watched = psutil.Process(process.pid)
         while True:
-            memory = watched.memory_info()
-            peak = max(peak, memory.rss - getattr(memory, "shared", 0))
+            with suppress(psutil.NoSuchProcess):
+                memory = [each.memory_info() for each in (watched, *watched.children())]
+                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in memory))
             try:
-                output, errors = process.communicate(timeout=0.05)
+                output, errors = process.communicate(timeout=0.2)
                 break
             except subprocess.TimeoutExpired:
                 continue
     require(process.returncode == 0, errors.decode())
-    return Run(json.loads(output), time.perf_counter() - start, sum(os.times()[2:4]) - before, peak / 1e6)
+    return Run(
+        json.loads(output.splitlines()[0]),
+        time.perf_counter() - start,
+        sum(os.times()[2:4]) - before,
+        peak / 1e6,
+    )
 
 
 def check_visible(env: dict[str, str], source: Path) -> None:
@@ -84,6 +93,7 @@ def measure(events: int) -> dict[str, Run]:
         with filled_home(0) as env:
             runs["Import JSON Lines"] = run(env, "db", "import", source)
             check_visible(env, source)
+            runs["First search, which builds the index"] = run(env, "search", "café")
             runs["Import it again"] = again = run(env, "db", "import", source)
             require(not again.report["new"], "the second import found something new")
             runs["Export"] = run(env, "db", "export", folder / "export.db", "--for", "bench")
@@ -100,25 +110,30 @@ def main() -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     bare = bare_rate(corpus(100_000))
     print(f"Two threads that only check signatures: {bare:,.0f} events/s\n")
-    print("| Command | Events | Seconds | CPU seconds | Events/s | Of that rate | Anonymous MB | Target |")
-    print("|---|--:|--:|--:|--:|--:|--:|---|")
+    heading(
+        "Command", "Events", "Seconds", "CPU seconds", "Events/s", "Of that rate", "Anonymous MB", "Target"
+    )
     small: dict[str, Run] = {}
     for events in (100_000, 1_000_000)[: 1 + options.million]:
         runs = measure(events)
         for label, each in runs.items():
-            ratio, target = events / each.seconds / bare, ""
-            if each.report.get("new") and small:
+            rate, target = events / each.seconds, ""
+            if label in _VERIFYING and small:
                 growth = each.seconds / small[label].seconds / 10
-                is_met = growth <= MAX_GROWTH and each.anonymous_mb < MAX_ANONYMOUS_MB
-                target = (
-                    f"{growth:.2f} of linear; under {MAX_ANONYMOUS_MB} MB: {'met' if is_met else 'MISSED'}"
-                )
-            elif each.report.get("new"):
-                target = f"{TARGET_RATIO} of that rate: {'met' if ratio >= TARGET_RATIO else 'MISSED'}"
-            figures = (
-                f"{each.seconds:.2f} | {each.cpu_seconds:.2f} | {events / each.seconds:,.0f} | {ratio:.2f}"
+                target = f"{growth:.2f} of linear: {verdict(growth <= MAX_GROWTH)}; "
+                target += f"under {MAX_ANONYMOUS_MB} MB: {verdict(each.anonymous_mb < MAX_ANONYMOUS_MB)}"
+            elif label in _VERIFYING:
+                target = f"{TARGET_RATIO} of that rate: {verdict(rate / bare >= TARGET_RATIO)}"
+            row(
+                label,
+                f"{events:,}",
+                each.seconds,
+                each.cpu_seconds,
+                rate,
+                rate / bare,
+                each.anonymous_mb,
+                target,
             )
-            print(f"| {label} | {events:,} | {figures} | {each.anonymous_mb:.0f} | {target} |", flush=True)
         small = runs
 
 

@@ -160,7 +160,8 @@ async def _take(
                 batch = [event for event in batch if event.id not in unwanted]
             yield batch
 
-    with open_checkers() if source.total >= MANY_EVENTS else nullcontext() as checkers:
+    checking = open_checkers() if source.total >= MANY_EVENTS else nullcontext()
+    with community.log.indexing_later(), checking as checkers:
         intake = Intake(community, Origin.IMPORTED, on_refusal, checkers)
         await intake.take_all(batches(), lambda: on_progress(done, source.total))
     for event, reason in left_out:

@@ -3,14 +3,17 @@ import random
 import re
 import time
 from contextlib import closing
+from hashlib import sha256
 
 import apsw
 import pytest
+from msgspec.structs import replace
 
+from buzznode.community.checkers import open_checkers
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
-from buzznode.nostr.event import encode
-from buzznode.sync.files import archive, lines
+from buzznode.nostr.event import encode, serialize
+from buzznode.sync.files import archive, importing, lines
 from tests.support.node import running_node
 from tests.sync.files.team import counts, export, fingerprint, me, take, team
 
@@ -114,6 +117,28 @@ async def test_bad_lines_are_reported_by_number_and_the_rest_is_taken(tmp_path):
         assert report["problems"][1] == "line 4: invalid: bad signature"
         assert report["waiting_for"] == {"its channel is not here": 1}
         assert sorted(await bob.texts()) == ["one", "twö"]
+
+
+async def test_child_processes_refuse_exactly_what_the_node_would(tmp_path, monkeypatch):
+    monkeypatch.setattr(importing, "MANY_EVENTS", 1)
+    async with team(tmp_path, "Ada", "Bob") as (ada, bob):
+        good, other = (me(ada).sign(kinds.MESSAGE, [["h", ada.general]], text) for text in ("good", "other"))
+        off_curve = replace(other, pubkey="f" * 64)
+        digest = sha256(serialize(off_curve.pubkey, other.created_at, other.kind, other.tags, other.content))
+        forged = [
+            replace(other, sig=good.sig),
+            replace(other, content="changed"),
+            replace(other, sig=other.sig.upper()),
+            replace(other, id=other.id.upper()),
+            replace(other, sig="z" * 128),
+            replace(other, sig=other.sig[:-2] + "  "),
+            replace(off_curve, id=digest.hexdigest()),
+        ]
+        with open_checkers() as checkers:
+            assert list(checkers.sound([good, *forged, other])) == [1, *[0] * len(forged), 1]
+        (tmp_path / "file").write_bytes(b"\n".join(map(encode, [ada.community.founding, *forged, good])))
+        assert counts(await take(bob, tmp_path / "file")) == (1, 1, 0, len(forged))
+        assert await bob.texts() == ["good"]
 
 
 async def test_lines_of_another_community_never_merge(tmp_path):
