@@ -52,14 +52,11 @@ async def tallies(db: Database, me: Member) -> dict[str, Tally]:
     return {key: Tally(count, mentions[key]) for key, count in Counter(m.channel for m in unread).items()}
 
 
-async def mark_read(db: Database, me: Member, channel: str, thread: str | None, upto: int) -> bool:
-    """A `thread` of `None` is the whole channel. Returns whether anything was unread."""
+async def mark_read(db: Database, me: Member, channel: str, seqs: list[int] | None) -> None:
+    """These messages, or with `None` the whole channel."""
     await _catch_up(db, me)
-    rows = "FROM unread WHERE community = ? AND channel = ? AND seq <= ? AND thread = coalesce(?, thread)"
-    values = (me.community.id, channel, upto, thread)
-    if was_unread := bool(db.value(f"SELECT 1 {rows} LIMIT 1", *values)):
-        await db.execute(f"DELETE {rows}", *values)
-    return was_unread
+    sql = f"DELETE FROM unread WHERE community = ? AND channel = ? AND (? OR {_LISTED})"
+    await db.execute(sql, me.community.id, channel, seqs is None, encode(seqs or []).decode())
 
 
 async def _catch_up(db: Database, me: Member) -> None:

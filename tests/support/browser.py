@@ -21,11 +21,12 @@ from buzznode.web.server import listen
 from tests.support.node import PATIENCE_SECONDS, LocalNode
 
 AXE = Path(__file__).parents[2] / ".cache/interop/axe/node_modules/axe-core/axe.min.js"
+PATIENCE_MS = 20_000  # only a failing test waits this long
 WIDE, NARROW = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 #: Whatever a page or the browser itself asks for, no name but these resolves.
 _NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
 
-expect.set_options(timeout=PATIENCE_SECONDS * 1000 / 3)
+expect.set_options(timeout=PATIENCE_MS)
 
 
 class ThreadedNode:
@@ -91,7 +92,7 @@ class Browser:
 
     def __init__(self, chromium, **options):
         self.context = chromium.new_context(viewport=WIDE, reduced_motion="reduce", **options)
-        self.context.set_default_timeout(PATIENCE_SECONDS * 1000 / 3)
+        self.context.set_default_timeout(PATIENCE_MS)
         self.faults, self._expected = [], []
         self.context.on("console", lambda note: note.type == "error" and self.faults.append(note.text))
         self.context.on("weberror", lambda error: self.faults.append(f"uncaught: {error.error}"))
@@ -115,6 +116,11 @@ class Browser:
         page = self.open(node.call("session.link", path=path))
         page.locator("#main > *").first.wait_for(state="attached")
         page.locator("#sidebar > *").first.wait_for(state="attached")
+        return page
+
+    def in_general(self, node):
+        page = self.sign_in(node, f"/chat/{node.general}")
+        page.locator(".composer.blank").wait_for()
         return page
 
     def close(self):
@@ -165,3 +171,16 @@ def browser(chromium, site):
     profile = Browser(chromium)
     yield profile
     profile.close()
+
+
+def composer(page, area="#main"):
+    return page.locator(f"{area} .composer textarea")
+
+
+def message(page, text, area="#main"):
+    return page.locator(f"{area} .message", has=page.locator(".prose, .patch", has_text=text))
+
+
+def send(page, text, area="#main"):
+    composer(page, area).fill(text)
+    composer(page, area).press("Enter")

@@ -31,11 +31,10 @@ async def timeline(visit: Visit, channel: str, at: str = "") -> str:
     me = visit.me
     found = me.channel(channel)
     target = visit.community.log.get(at)
-    head = visit.community.log.head
     shown = await (stretch.around(me, found.id, target) if target else stretch.ending_at(me, found.id, None))
     return visit.render(
         "chat/channel.html",
-        **await _stretch(visit, found, shown, head) | await _header(visit, found),
+        **await _stretch(visit, found, shown) | await _header(visit, found),
         at=at,
         prefill=prefill(me, found, None),
     )
@@ -49,13 +48,13 @@ async def header(visit: Visit, channel: str) -> str:
 @page.get("/chat/{channel}/stretch")
 async def more(visit: Visit, channel: str, after: str | None = None, upto: str = "") -> str:
     """With no `after`, as many as fit before `upto`."""
-    me, head = visit.me, visit.community.log.head
+    me = visit.me
     found = me.channel(channel)
     if after is None:
         shown = await stretch.ending_at(me, found.id, from_text(upto))
     else:
         shown = await stretch.between(me, found.id, from_text(after), from_text(upto))
-    return visit.render("chat/stretch.html", **await _stretch(visit, found, shown, head))
+    return visit.render("chat/stretch.html", **await _stretch(visit, found, shown))
 
 
 @page.get("/threads/{root}")
@@ -63,7 +62,7 @@ async def thread(
     visit: Visit, root: str, at: str = "", count: Annotated[int, msgspec.Meta(ge=1)] = THREAD_PAGE
 ) -> str:
     me, log = visit.me, visit.community.log
-    trace, head = log.trace(root), log.head
+    trace = log.trace(root)
     if trace is None or trace.channel is None:
         raise BuzzError("this thread's first message has not reached this node")
     channel, target = me.channel(trace.channel), log.get(at)
@@ -82,7 +81,6 @@ async def thread(
         room=room(visit, channel),
         channel=channel,
         root=root,
-        head=head,
         at=at,
     )
 
@@ -116,7 +114,7 @@ async def _header(visit: Visit, channel: Channel) -> dict[str, Any]:
     }
 
 
-async def _stretch(visit: Visit, channel: Channel, shown: Stretch, head: int) -> dict[str, Any]:
+async def _stretch(visit: Visit, channel: Channel, shown: Stretch) -> dict[str, Any]:
     above = visit.community.log.get(shown.after[1]) if shown.after else None
     messages = await reading.with_edits(visit.me, reading.after_their_parents(shown.entries))
     return {
@@ -126,5 +124,4 @@ async def _stretch(visit: Visit, channel: Channel, shown: Stretch, head: int) ->
         "room": room(visit, channel),
         "after": as_text(shown.after),
         "upto": as_text(shown.upto),
-        "head": head,
     }

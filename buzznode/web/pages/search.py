@@ -16,6 +16,7 @@ page.commands = lambda visit: [Command("Search messages", "search", {"href": vis
 
 _HITS = 30
 _OPERATOR = re.compile(r'(?<!\S)(in|from):(?:"([^"]+)"|(\S+))')
+_MARKDOWN = re.compile(r"```\w*|`|\*\*|^#+ ", re.MULTILINE)
 _BEFORE, _SHOWN = 80, 320  # characters of an excerpt
 
 
@@ -50,6 +51,7 @@ async def results(visit: Visit, q: str = "") -> str:
 def _excerpt(text: str, words: str) -> Markup:
     terms = "|".join(re.findall(r"\w+", words)) or "(?!)"
     pattern = re.compile(rf"\b({terms})", re.IGNORECASE)
+    text = _MARKDOWN.sub("", text)
     found = pattern.search(text)
     start = max(0, found.start() - _BEFORE) if found else 0
     shown = "…" * (start > 0) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)

@@ -18,7 +18,7 @@ from buzznode.nostr.event import Event
 from buzznode.web import markup, unread
 from buzznode.web.pages import Visit
 from buzznode.web.templating import day
-from buzznode.web.views.notices import words_of
+from buzznode.web.views.notices import with_notices
 from buzznode.web.views.people import Person, person
 from buzznode.web.views.work import Work, work_elsewhere, work_of
 
@@ -34,7 +34,7 @@ class Row:
     author: Person
     day: str = ""  # set on the first row of each
     continues: bool = False  # the same author's, a moment after the row above
-    is_first_unread: bool = False
+    is_unread: bool = False
     notice: str = ""  # in place of all the rest
     body: Markup = field(default_factory=Markup)
     attachments: list[Attachment] = field(default_factory=list)
@@ -69,16 +69,16 @@ async def rows_of(
     votes = await responses.votes(me, ids) if channel.type == "forum" else None
     deliveries = visit.community.replica.outbox.deliveries(ids) if visit.community.replica else {}
     unread_replies = Counter(mark.thread for mark in marks)
-    first_unread = next((mark.seq for mark in marks if mark.thread == thread), None)
+    unread_seqs = {mark.seq for mark in marks}
     work = _work(visit, [message.event for message in messages], of_threads=not thread)
     rows = []
-    for message in messages:
+    for message, notice in with_notices(me, messages):
         event = message.event
-        row = Row(message, who(event.pubkey), is_first_unread=message.seq == first_unread)
+        row = Row(message, who(event.pubkey), is_unread=message.seq in unread_seqs)
         if above is None or day(above.created_at) != day(event.created_at):
             row.day = day(event.created_at)
-        if event.kind == kinds.SYSTEM_MESSAGE:
-            row.notice = words_of(me, event)
+        if notice:
+            row.notice = notice
         else:
             row.attachments = attachments_of(me, event)
             row.body = _body(visit, message, row.attachments)
@@ -87,7 +87,7 @@ async def rows_of(
             row.votes = None if votes is None else votes.get(event.id, responses.Votes(0, 0))
             row.replies, row.unread_replies = summaries.get(event.id), unread_replies[event.id]
             row.repliers = list(map(who, row.replies.participants[:3])) if row.replies else []
-            stands_apart = row.day or row.is_first_unread or row.replies or row.work or votes is not None
+            stands_apart = row.day or row.replies or row.work or votes is not None
             row.continues = not stands_apart and _follows(event, above, thread)
         rows.append(row)
         above = event

@@ -18,7 +18,7 @@ class Timeline {
   anchor;
   following = true;
   loading = false;
-  readUpto = 0;
+  reporting = false;
   /** The message that the "New" line stands above, for as long as this view lasts. */
   firstUnread = "";
 
@@ -26,7 +26,7 @@ class Timeline {
   constructor(scroller) {
     this.scroller = scroller;
     this.route = `/chat/${scroller.dataset.channel}/stretch`;
-    this.firstUnread = one("[data-first-unread]", scroller)?.dataset.key ?? "";
+    this.firstUnread = one("[data-unread]", scroller)?.dataset.key ?? "";
   }
 
   get stretches() {
@@ -127,16 +127,22 @@ class Timeline {
     this.restore();
   }
 
-  /** Once the first unread message has been in view, so has all that the page held then. */
+  /** What is in view has been read, and so has what stands loaded above it. */
   reportRead() {
-    const waiting = one("[data-first-unread]", this.scroller);
-    if (!waiting || !document.hasFocus()) return;
-    const [view, row] = [this.scroller, waiting].map((each) => each.getBoundingClientRect());
-    const upto = Math.max(...this.stretches.map((stretch) => Number(boundsOf(stretch)?.head ?? 0)));
-    if (upto <= this.readUpto || row.top > view.bottom || (row.bottom < view.top && !this.following)) return;
-    this.readUpto = upto;
-    const { channel, thread = "" } = this.scroller.dataset;
-    op("unread.clear", { channel, thread, upto }).catch(() => (this.readUpto = 0));
+    if (this.reporting || !document.hasFocus() || !this.scroller.clientHeight) return;
+    const edge = this.scroller.getBoundingClientRect().bottom;
+    const seen = all("[data-unread]", this.scroller).filter((row) => row.getBoundingClientRect().top < edge);
+    if (!seen.length) return;
+    this.reporting = true;
+    const seqs = seen.map((row) => Number(row.dataset.unread));
+    for (const row of seen) delete row.dataset.unread;
+    op("unread.clear", { channel: this.scroller.dataset.channel, seqs }).then(
+      () => {
+        this.reporting = false;
+        this.reportRead();
+      },
+      () => (this.reporting = false),
+    );
   }
 
   /** Go to the present, wherever the view is. */
@@ -159,7 +165,10 @@ class Timeline {
 export function mount(scroller, signal) {
   const timeline = new Timeline(scroller);
   const area = /** @type {HTMLElement} */ (scroller.parentElement);
-  const resizes = new ResizeObserver(() => timeline.following && timeline.restore());
+  const resizes = new ResizeObserver(() => {
+    if (timeline.following) timeline.restore();
+    timeline.scrolled();
+  });
   /** @param {Event} event */
   const concernsUs = ({ target }) => target === area || scroller.contains(/** @type {Node} */ (target));
   area.addEventListener("region:before", (event) => concernsUs(event) && timeline.remember(), { signal });

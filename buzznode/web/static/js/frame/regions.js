@@ -12,6 +12,8 @@ import { morphChildren } from "./morph.js";
 const mounted = new Map();
 /** @type {WeakMap<HTMLElement, {done: Promise<void>, again: boolean}>} */
 const fetching = new WeakMap();
+/** @type {Map<string, {mount: (node: HTMLElement, signal: AbortSignal) => void}>} */
+const modules = new Map();
 /** Topics that changed while the tab was hidden. */
 const deferred = new Set();
 export const EVERYTHING = "*";
@@ -102,7 +104,7 @@ export function activate() {
     const { signal } = controller;
     const { component, every } = node.dataset;
     mounted.set(node, controller);
-    if (component) import(`../${component}.js`).then((module) => signal.aborted || module.mount(node, signal));
+    if (component) mount(component, node, signal);
     if ("load" in node.dataset) refresh(node);
     if (every) {
       const region = /** @type {HTMLElement} */ (node.closest("[data-src]"));
@@ -110,6 +112,17 @@ export function activate() {
       signal.addEventListener("abort", () => clearInterval(timer));
     }
   }
+}
+
+/**
+ * @param {string} name
+ * @param {HTMLElement} node
+ * @param {AbortSignal} signal
+ */
+async function mount(name, node, signal) {
+  // One that is already loaded starts at once, before the next paint.
+  if (!modules.has(name)) modules.set(name, await import(`../${name}.js`));
+  if (!signal.aborted) modules.get(name)?.mount(node, signal);
 }
 
 document.addEventListener("visibilitychange", () => {

@@ -1,0 +1,193 @@
+"""The web UI's speed in Chromium, against a node that runs as its own process.
+
+Each time is taken in the page, from the input that starts it to the frame after its result is in the document.
+"""
+
+import argparse
+import random
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import trio
+from common.report import heading, percentile, row, verdict
+from playwright.sync_api import Page, sync_playwright
+from relay_tools.homes import BUZZNODE, PASSPHRASE, filled_home
+
+from buzznode.chat import channels
+from buzznode.chat.member import Member
+from buzznode.cli.local_node import unlock_with
+from buzznode.custody.signer import Signer
+from buzznode.home import Home
+from buzznode.node import open_node
+from buzznode.nostr import kinds
+from buzznode.store.entry import entry_for
+from buzznode.store.transaction import Transaction
+from tests.support.browser import Browser, launch
+
+MEMBERS = 1000
+LONG_CHANNEL = 10_000
+ROUNDS = 15
+FIRST_NAMES = ("Ada", "Alan", "Anna", "Bea", "Carl", "Dina", "Emil", "Farah", "Gus", "Hana")
+
+#: Runs `act`, and resolves to the milliseconds until the frame in which `done` holds has been painted.
+TIMER = """
+window.until = (done) => new Promise((resolve) => {
+  const look = () => done() && (watch.disconnect(), requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))), true);
+  const watch = new MutationObserver(look);
+  if (!look()) watch.observe(document, {subtree: true, childList: true, attributes: true});
+});
+window.timed = async (act, done) => { const start = performance.now(); act(); return await until(done) - start; };
+window.$ = (selector) => document.querySelector(selector);
+window.type = (field, text) => { field.value = text; field.dispatchEvent(new Event("input", {bubbles: true})); };
+window.usable = until(() => $(".message") && $(".composer.blank") && $("#sidebar .channel"));
+"""
+SWITCH = """(n) => {
+  const link = [...document.querySelectorAll("#sidebar .channel")].filter((a) => a.textContent.includes("bench-"))[n];
+  return timed(() => link.click(), () => $(`.timeline[data-channel="${link.dataset.key}"] .message`));
+}"""
+SEND = """async (text) => {
+  const field = $(".composer textarea"), start = performance.now();
+  const holds = (selector) => () => [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text);
+  type(field, text);
+  field.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
+  return (await Promise.all([until(holds(".outbox p")), until(holds(".message"))])).map((end) => end - start);
+}"""
+CHOOSE = """(name) => {
+  const field = $(".composer textarea");
+  type(field, "");
+  return timed(() => type(field, "@" + name), () => $(".chooser:not([hidden]) .name")?.textContent.startsWith(name));
+}"""
+SEARCH = """(word) => timed(
+  () => type($("[type=search]"), word),
+  () => [...document.querySelectorAll(".hit mark")].some((mark) => mark.textContent.toLowerCase() == word))"""
+SCROLL = """async () => {
+  const timeline = $(".timeline"), frames = [], seen = new Set();
+  let most = 0, last = performance.now();
+  timeline.addEventListener("region:after", () => {
+    const rows = timeline.querySelectorAll(".message");
+    most = Math.max(most, rows.length);
+    for (const each of rows) seen.add(each.dataset.key);
+  });
+  while (timeline.scrollTop > 0 || !$(".beginning")) {
+    timeline.scrollTop -= 400;
+    await new Promise(requestAnimationFrame);
+    frames.push(-last + (last = performance.now()));
+  }
+  return {frames, most, seen: seen.size};
+}"""
+
+
+async def add_crowd(home: Home) -> None:
+    """A channel with 1,000 members and 10,000 messages."""
+    async with open_node(home, partial(unlock_with, passphrase=PASSPHRASE)) as node:
+        me, dice = Member(node.communities.find(), node.owner), random.Random(1)
+        crowd = await channels.create(me, "crowd")
+        members = [Member(me.community, Signer()) for _ in range(MEMBERS)]
+        for number, member in enumerate(members):
+            await me.publish(kinds.ROSTER_ADD, [["p", member.pubkey]])
+            await member.update_profile(display_name=f"{dice.choice(FIRST_NAMES)} Number{number}")
+            await channels.add_member(me, crowd, member.pubkey)
+        long, start = await channels.create(me, "long"), int(time.time()) - LONG_CHANNEL * 60
+        tags = [["h", long.id]]
+        events = (
+            dice.choice(members).sign(kinds.MESSAGE, tags, f"Reading **{n}** is in `hive.csv`", start + n * 60)
+            for n in range(LONG_CHANNEL)
+        )
+        entries = [entry_for(event, long.id) for event in events]
+        await me.community.log.change(partial(Transaction.append, entries=entries))
+        await me.community.log.index()
+        await node.runner.catch_up(me.community)
+
+
+@contextmanager
+def running_node(events: int) -> Iterator[str]:
+    """A sign-in link."""
+    with filled_home(events) as env:
+        trio.run(add_crowd, Home(Path(env["BUZZNODE_HOME"])))
+        command = [*BUZZNODE, "up", "--no-open", "--port", "0"]
+        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as node:
+            try:
+                assert node.stdout and node.stdout.readline().startswith(b"ready")
+                yield subprocess.check_output([*BUZZNODE, "open", "--print"], env=env, text=True).strip()
+            finally:
+                node.terminate()
+
+
+def report(what: str, samples: list[float], target: float) -> None:
+    row(what, median(samples), float(max(samples)), f"{target} ms", verdict(median(samples) <= target))
+
+
+def each_round(page: Page, script: str, arguments: list[object]) -> list[float]:
+    times = []
+    for argument in arguments:
+        page.wait_for_timeout(250)  # as a person would; the last round's refreshes are not this one's
+        times.append(page.evaluate(script, argument))
+    return times
+
+
+def measure(browser: Browser, link: str) -> None:
+    url = link.partition("/sign-in")[0]
+    browser.context.add_init_script(TIMER)
+    page = browser.open(link)
+
+    def load(path: str) -> float:
+        page.goto(url + path)
+        return float(page.evaluate("usable"))
+
+    cold = page.evaluate("until(() => $('#main h1') && $('#sidebar .channel'))")
+    heading("What", "Median ms", "Worst ms", "Target", "")
+    row("The first page after the node starts, with nothing cached", float(cold), "", "", "")
+    first = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href") or ""
+    report("First page usable", [load(first) for _ in range(5)], 300)
+    report("Channel switch", each_round(page, SWITCH, list(range(1, ROUNDS + 1))), 50)
+    sends = each_round(page, SEND, [f"my own message {n}." for n in range(ROUNDS)])
+    report("One's own message shown", [shown for shown, _ in sends], 50)
+    report("The same, stored and formatted", [stored for _, stored in sends], 50)
+    text = " ".join(page.locator(".message .prose").all_text_contents()).lower()
+    words = sorted({word for word in text.split() if word.isalnum() and len(word) > 2})
+
+    page.goto(f"{url}/chat/crowd")
+    page.locator(".composer.blank").wait_for()
+    report(f"Chooser, {MEMBERS:,} members", each_round(page, CHOOSE, ["A", *FIRST_NAMES]), 30)
+    page.goto(f"{url}/search")
+    page.get_by_text("Search every channel").wait_for()
+    report("Search", each_round(page, SEARCH, random.Random(1).sample(words, ROUNDS)), 100)
+
+    load("/chat/long")
+    page.get_by_label("Mark all read").click()
+    session = browser.context.new_cdp_session(page)
+
+    def heap() -> float:
+        session.send("HeapProfiler.collectGarbage")
+        return float(session.send("Runtime.getHeapUsage")["usedSize"] / 2**20)
+
+    before, scrolled = heap(), page.evaluate(SCROLL)
+    assert scrolled["seen"] == LONG_CHANNEL, scrolled["seen"]
+    frames = scrolled["frames"]
+    report(f"A frame, scrolling back through {LONG_CHANNEL:,} messages", frames, 17)
+    print(
+        f"\nWhile scrolling, 99% of frames took at most {percentile(frames, 99):.0f} ms, the page held at most "
+        f"{scrolled['most']} messages, and its script heap went from {before:.1f} to {heap():.1f} MB."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=100_000, help="stored events; try 1000000")
+    events = parser.parse_known_args()[0].events
+    print(f"Preparing a home with {events:,} events", file=sys.stderr)
+    with running_node(events) as link, sync_playwright() as playwright, launch(playwright) as chromium:
+        print(f"With {events:,} events stored:\n")
+        browser = Browser(chromium)
+        measure(browser, link)
+        browser.close()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""The rules behind the chat pages, without a browser."""
+
+import random
+import time
+
+from buzznode.chat.member import Member
+from buzznode.community.replication import replicate
+from buzznode.nostr import kinds
+from buzznode.store.entry import Origin
+from buzznode.web import addressing, unread
+from buzznode.web.pages.turns import _shown
+from buzznode.web.views import stretch
+from tests.support.ui_scene import add_person, say
+
+
+def owner_of(node):
+    return Member(node.community, node.owner)
+
+
+async def test_the_chooser_s_order(node):
+    await add_person(node, "Ann", channel=None)
+    for name in ("Joanna", "Mary Annis", "Mary Ann", "Annabel", "Anna"):
+        await add_person(node, name)
+    await node.add_agent("Annotator", stopped=True)
+    me = owner_of(node)
+
+    def offered(typed):
+        found = addressing.choices(me, me.channel("general"), typed, ())
+        return [me.directory.name(key) for key in found.pubkeys], found.exact and me.directory.name(
+            found.exact
+        )
+
+    assert offered("ANN") == (
+        ["Annotator (scripted)", "Anna", "Annabel", "Mary Ann", "Mary Annis", "Ann"],
+        "Ann",
+    )
+    assert offered("mary") == (["Mary Ann", "Mary Annis"], None)
+    assert offered("annotator")[1] == "Annotator (scripted)"
+    assert offered("oanna") == offered("npub1") == ([], None)
+
+
+async def test_namesakes_are_told_apart(node):
+    twins = [(await add_person(node, "Kim")).pubkey for _ in range(2)]
+    me = owner_of(node)
+    general = me.channel("general")
+    assert addressing.choices(me, general, "kim", ()).exact is None
+    for twin in twins:
+        assert addressing.audience_of(me, general, f"@{addressing.written_name(me, twin)} hi").members == [
+            twin
+        ]
+
+
+async def test_stretches_cover_a_channel_once_however_its_seconds_are_filled(node):
+    mira, me, dice, now = await add_person(node, "Mira"), owner_of(node), random.Random(1), int(time.time())
+    events = [
+        mira.sign(
+            kinds.MESSAGE,
+            [["h", node.general], ["ms", str(dice.randrange(3))]],
+            str(n),
+            now - dice.choice((9, 9, n)),
+        )
+        for n in range(300)
+    ]
+    await replicate(node.community, events, Origin.SYNCED)
+    backwards = [await stretch.ending_at(me, node.general, None)]
+    while backwards[0].after:
+        backwards.insert(0, await stretch.ending_at(me, node.general, backwards[0].after))
+    forwards = [await stretch.between(me, node.general, None, None)]
+    while forwards[-1].upto:
+        forwards.append(await stretch.between(me, node.general, forwards[-1].upto, None))
+    for way in (backwards, forwards):
+        shown = [entry.event for each in way for entry in each.entries if entry.event.kind == kinds.MESSAGE]
+        assert shown == sorted(events, key=stretch.display_order)
+
+
+async def test_a_flood_does_not_bury_a_mention_and_a_deleted_message_is_not_unread(node):
+    mira, me, db = await add_person(node, "Mira"), owner_of(node), node.services.db
+    mention = await say(mira, "@Ada look")
+    flood = [mira.sign(kinds.MESSAGE, [["h", node.general]], str(n)) for n in range(250)]
+    await replicate(node.community, flood, Origin.SYNCED)
+    await node.send("one's own is never unread")
+    assert await unread.tallies(db, me) == {node.general: (unread.KEPT + 1, 1)}
+    await node.call("message.delete", message=mention)
+    assert await unread.tallies(db, me) == {node.general: (unread.KEPT, 0)}
+    await node.call("unread.clear", channel="general")
+    assert await unread.tallies(db, me) == {}
+
+
+def test_a_transcript_takes_whatever_shape_an_agent_sends():
+    assert _shown({"type": "plan", "entries": [{"content": "a", "status": "pending"}, 7]}) == [
+        ("a", "pending")
+    ]
+    assert _shown({"type": "tool", "content": "[too long to keep]", "title": 3, "kind": []}).title == "3"
