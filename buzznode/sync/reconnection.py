@@ -39,7 +39,7 @@ async def attempt(link: Link) -> None:
     except* Exception as errors:  # one may come together with a cancellation
         causes = list(_causes(errors))
         if all(isinstance(cause, BuzzError) for cause in causes):
-            problem = str(causes[0])[:_MAX_PROBLEM_CHARACTERS]
+            problem = str(causes[0]).replace(f"/c/{link.community.id}", "")[:_MAX_PROBLEM_CHARACTERS]
         else:  # one peer must not stop the node
             logger.exception("the link to %s failed", link.peer.url)
             problem = "an internal error, which is in the node's log"

@@ -7,7 +7,7 @@ from itertools import islice
 import trio
 
 from buzznode.community.replication import replicate
-from buzznode.errors import Refused
+from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
 from buzznode.store.entry import Entry, Origin
@@ -46,7 +46,7 @@ class Exchange:
         self._advanced = trio.lowlevel.ParkingLot()
         self._nursery: trio.Nursery | None = None
         self._storing = 0  # batches
-        self._has_failed = False
+        self._failure = ""
 
     async def owe(self, ids: Iterable[str]) -> None:
         """Note events that the peer lacks. Those that it may not read are dropped as they are sent."""
@@ -98,8 +98,8 @@ class Exchange:
     async def _store(self, events: list[Event]) -> None:
         try:
             tally = await replicate(self._community, events, Origin.SYNCED)
-        except BaseException:
-            self._has_failed = True
+        except BaseException as error:
+            self._failure = str(error) if isinstance(error, BuzzError) else "events could not be stored"
             raise
         finally:
             self._storing -= 1
@@ -110,8 +110,8 @@ class Exchange:
     async def _storing_below(self, batches: int) -> None:
         while self._storing >= batches:
             await self._advanced.park()
-        if self._has_failed:  # nothing later may be confirmed to the peer
-            raise Refused("error: some events could not be stored")
+        if self._failure:  # nothing later may be confirmed to the peer
+            raise BuzzError(self._failure)
 
     def _owed_entries(self) -> Iterator[Entry]:
         owed = _flagged(self._owed)
