@@ -137,14 +137,20 @@ class Book:
         await self._put(revised, also)
         self._on_change("")
 
-    async def erase(self, agent: str) -> None:
+    async def erase(self, agent: str, community: str | None = None) -> None:
+        """What an agent has in one community, or all that it has."""
+
         def erase(db: Connection) -> None:
-            for table in ("interests", "watches", "attentive_agents", "attention_offers"):
-                db.execute(f"DELETE FROM {table} WHERE agent = ?", (agent,))
+            for table in ("interests", "watches", "attention_offers"):
+                sql = f"DELETE FROM {table} WHERE agent = ? AND community = coalesce(?, community)"
+                db.execute(sql, (agent, community))
+            if community is None:
+                db.execute("DELETE FROM attentive_agents WHERE agent = ?", (agent,))
 
         await self._db.write(erase)
-        self.switched_on.discard(agent)
-        for key in [key for key in self.shelves if key[0] == agent]:
+        if community is None:
+            self.switched_on.discard(agent)
+        for key in [key for key in self.shelves if key[0] == agent and community in (None, key[1])]:
             del self.shelves[key]
         self._on_change(agent)
 

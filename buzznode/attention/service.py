@@ -61,7 +61,7 @@ class Attention:
             async with trio.open_nursery() as self._nursery:
                 with self.runner.changes.listening(self._on_change):
                     self.reconcile()
-                    self._nursery.start_soon(self._forget_deleted_agents)
+                    self._nursery.start_soon(self.forget_departed)
                     await self._alarms.run()
         finally:
             self._nursery = None
@@ -202,17 +202,25 @@ class Attention:
             self._tell_duty(subject)
         elif topic == "agent" and self._nursery:
             self.reconcile(str(subject))
-            if subject and not self.runner.agents.get(str(subject)):
-                self._nursery.start_soon(self._forget_deleted_agents)
+            self._nursery.start_soon(self.forget_departed)
 
-    async def _forget_deleted_agents(self) -> None:
-        async with self.book.editing:
-            for agent in self.book.switched_on | {agent for agent, _ in self.book.shelves}:
-                if not self.runner.agents.get(agent):
-                    try:
-                        await self.book.erase(agent)
-                    except BuzzError as error:
-                        logger.error("could not remove a deleted agent's watches: %s", error)
+    async def forget_departed(self) -> None:
+        """Erase what agents had in communities that they have left, and all of what deleted ones had."""
+        book, agents = self.book, self.runner.agents
+        async with book.editing:
+            try:
+                for pubkey in book.switched_on | {pubkey for pubkey, _ in book.shelves}:
+                    if not agents.get(pubkey):
+                        await book.erase(pubkey)
+                for (pubkey, community), shelf in list(book.shelves.items()):
+                    if (
+                        shelf.interests
+                        and (agent := agents.get(pubkey))
+                        and community not in agent.communities
+                    ):
+                        await book.erase(pubkey, community)
+            except BuzzError as error:
+                logger.error("could not remove a departed agent's watches: %s", error)
 
     def _tell_duty(self, wake: Wake) -> None:
         if duty := self.duties.get((wake.agent, wake.community, origin_of(wake)[0])):

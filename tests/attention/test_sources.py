@@ -5,8 +5,10 @@ import sys
 import pytest
 
 from buzznode.attention.sources import RESTART_SECONDS, STEADY_SECONDS
+from buzznode.community.community import founding_event
 from buzznode.errors import BuzzError
 from tests.support.attention import running_rig
+from tests.support.node import running_node
 
 PLUGIN = """
 import math, msgspec, trio
@@ -146,6 +148,18 @@ async def test_a_deleted_agent_leaves_nothing(rig):
     await rig.idle()
     tables = ("watches", "interests", "attentive_agents")
     assert [rig.services.db.value(f"SELECT count(*) FROM {table}") for table in tables] == [0, 0, 0]
+
+
+async def test_an_agent_that_leaves_a_community_loses_its_watches_there(folder, clock):
+    async with running_rig(folder, clock) as rig:
+        await rig.watch("w", "source", provider="feed/items", config={})
+    async with running_node(folder, serve=False) as node:
+        other = await node.services.communities.add(founding_event(node.owner, "other"))
+        await node.call("life.join", agent="Scout", community=other.name)
+        await node.call("life.leave", agent="Scout")
+        await node.call("life.join", agent="Scout")
+    async with running_rig(folder, clock) as rig:
+        assert ((await rig.tool("interest_list"))["interests"], plugin().runs) == ([], [])
 
 
 async def test_a_source_pauses_while_its_agent_is_stopped_or_its_plugin_is_off(rig):

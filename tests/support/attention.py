@@ -81,6 +81,16 @@ class FakeSession:
         await trio.sleep_forever()
 
 
+class _Steps(trio.abc.Instrument):
+    """Notes whether any task has run, but for its maker and the one by which trio hears from threads."""
+
+    def __init__(self):
+        self.taken, self._maker = True, trio.lowlevel.current_task()
+
+    def before_task_step(self, task):
+        self.taken |= task is not self._maker and task.name != "<TrioToken.run_sync_soon task>"
+
+
 class Rig(LocalNode):
     """`turns` lists every turn. One whose prompt `holds` lasts until its `ended` is set."""
 
@@ -116,14 +126,16 @@ class Rig(LocalNode):
 
     async def idle(self):
         """Return once nothing more happens without time passing or a child process acting."""
-        changed = None
-        while changed is None or changed.is_set():
-            changed = self.runner.changes.next()
-            for _ in range(2):
-                await trio.testing.wait_all_threads_completed()
-                await trio.testing.wait_all_tasks_blocked()
-                await self.services.db.write(lambda db: None)
+        databases, steps = (self.services.db, self.community.log.db), _Steps()
+        trio.lowlevel.add_instrument(steps)
+        while steps.taken:
+            steps.taken = False
             await trio.testing.wait_all_tasks_blocked()
+            await trio.testing.wait_all_threads_completed()
+            for database in databases:  # behind any write that is under way
+                await database.write(lambda db: None)
+            await trio.testing.wait_all_tasks_blocked()
+        trio.lowlevel.remove_instrument(steps)
 
     async def advance(self, seconds, *, step=None):
         await self.idle()

@@ -62,6 +62,7 @@ async def join(call: Call, agent: str, channels_to_join: list[str] | None = None
 async def leave(call: Call, agent: str) -> None:
     """Remove it from the selected community alone. Emits as `delete` does."""
     await _departure(call).leave(call.node.runner.agents.find(agent), call.community)
+    await call.node.attention.forget_departed()
 
 
 @operation
@@ -75,6 +76,7 @@ async def delete(call: Call, agent: str) -> dict[str, Any]:
     found = runner.agents.find(agent)
     workspace = runner.folders.own_workspace(found)
     await _departure(call).delete(found, call.community)
+    await call.node.attention.forget_departed()
     return {"name": found.config.name, "workspace": str(workspace) if workspace.exists() else None}
 
 
@@ -82,3 +84,4 @@ async def delete(call: Call, agent: str) -> dict[str, Any]:
 async def forget(call: Call, agent: str) -> None:
     """Give up on the selected community, which the agent could not leave."""
     await _departure(call).forget(call.node.runner.agents.find(agent), call.community)
+    await call.node.attention.forget_departed()
