@@ -156,8 +156,8 @@ class MediaStore:
             # In the writer's thread, so that it cannot cross with the removal of the same blob.
             with self._file_errors():
                 upload.path.replace(path)
-                _sync_folder(self.folder)
-                _sync_folder(self.folder.parent)
+                sync_folder(self.folder)
+                sync_folder(self.folder.parent)
             db.execute("INSERT OR IGNORE INTO media VALUES (?, ?, ?, ?, ?)", media[:5])
             db.executemany(
                 "INSERT OR IGNORE INTO media_holders VALUES (?, ?)", [(media.sha256, key) for key in holders]
@@ -228,7 +228,7 @@ def _checked_dim(upload: Upload) -> str | None:
     return "{}x{}".format(*checked_video(upload.path)) if upload.type == VIDEO else None
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """A new name is durable only once its folder is. Windows cannot be asked."""
     if sys.platform != "win32":
         descriptor = os.open(folder, os.O_RDONLY)

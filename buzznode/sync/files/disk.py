@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +11,7 @@ import trio
 
 from buzznode.errors import BuzzError
 from buzznode.store.database import Connection, Database
-from buzznode.store.media import _sync_folder
+from buzznode.store.media import sync_folder
 
 _HEAD_BYTES = 100
 
@@ -36,7 +36,9 @@ def head_of(path: Path) -> bytes:
 
 
 @asynccontextmanager
-async def replacing(path: Path, is_same_kind: Callable[[bytes], bool]) -> AsyncIterator[Path]:
+async def replacing(
+    path: Path, is_same_kind: Callable[[bytes], bool], *, mode: int = 0o666
+) -> AsyncIterator[Path]:
     """An empty file to fill, which then takes the place of `path`. A mistyped name destroys nothing else."""
     if path.exists() and (head := head_of(path)) and not is_same_kind(head):
         raise BuzzError(f"{path} already exists, and is another kind of file; choose another name")
@@ -46,10 +48,11 @@ async def replacing(path: Path, is_same_kind: Callable[[bytes], bool]) -> AsyncI
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
-        _sync_folder(path.parent)
+        with suppress(OSError):  # some sticks' and shares' file systems cannot be asked
+            sync_folder(path.parent)
 
     with file_errors("write", path):
-        draft.touch(0o600, exist_ok=False)
+        draft.touch(mode, exist_ok=False)
         try:
             yield draft
             await trio.to_thread.run_sync(finish)
