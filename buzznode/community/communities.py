@@ -1,7 +1,9 @@
 """The communities that this node has, each open for as long as the node runs."""
 
+import shutil
 from collections.abc import Awaitable, Callable, Iterator
 from itertools import count
+from tempfile import TemporaryDirectory
 
 import trio
 
@@ -17,6 +19,7 @@ from buzznode.tasks import background
 
 Service = Callable[[Community], Awaitable[None]]
 MAX_NAME_CHARACTERS = 64
+_SCRATCH = "scratch-"
 
 
 class Communities:
@@ -45,7 +48,13 @@ class Communities:
                 return community
         raise BuzzError(f"no community is called {name!r}; this node has {', '.join(c.name for c in self)}")
 
+    def scratch(self) -> TemporaryDirectory[str]:
+        """A private folder for passing copies of their files."""
+        return TemporaryDirectory(prefix=_SCRATCH, dir=self._home.communities)
+
     async def open_all(self) -> None:
+        for left in self._home.communities.glob(f"{_SCRATCH}*"):  # by a node that was killed
+            shutil.rmtree(left, ignore_errors=True)
         for community_id, name in self._db.rows("SELECT id, name FROM communities ORDER BY rowid"):
             await self._nursery.start(self._hold, community_id, name, None)
 

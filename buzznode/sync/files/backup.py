@@ -60,8 +60,8 @@ async def back_up(
     home: Home, db: Database, keys: Keys, communities: Communities, path: Path, passphrase: str
 ) -> Summary:
     vault = await trio.to_thread.run_sync(keys.vault.header_for, passphrase)
-    async with replacing(path, is_backup) as draft:
-        with TemporaryDirectory(prefix="backup-", dir=home.path) as scratch:
+    async with replacing(path, is_backup, mode=0o600) as draft:
+        with communities.scratch() as scratch:
             # First, so that no position saved in it is beyond the end of a log.
             files = {home.database: Path(scratch, home.database.name)}
             await copy_database(db, files[home.database])

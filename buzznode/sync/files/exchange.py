@@ -106,7 +106,10 @@ async def _read(
             await ledger.read(bundle.sender, heading)
             return []
     elif heading.follows:
-        return []  # for another of the owner's machines, which has this community
+        raise BuzzError(
+            f"{bundle.path} continues a community that another of your machines has and this one lacks;"
+            " ask a member for one `buzznode db export --for` you, and import that"
+        )
     await trio.to_thread.run_sync(bundle.check)
     report = await import_source(communities, bundle, on_progress)
     community = communities.find(heading.community)

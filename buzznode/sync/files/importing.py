@@ -4,7 +4,6 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, closing, nullcontext
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import msgspec
 import trio
@@ -66,7 +65,7 @@ async def import_file(
         if not dry_run:
             return await import_source(communities, source, on_progress, selected)
         here, founding = _destination(communities, source, selected)
-        async with _rehearsal(here, founding, selected) as copy:
+        async with _rehearsal(communities, here, founding) as copy:
             copy.name = here.name if here else communities.free_name(founding)
             report = await _take(copy, source, on_progress, joined=here is None, with_media=False)
             _warn_if_outside(copy, report)
@@ -124,10 +123,12 @@ def _destination(
 
 
 @asynccontextmanager
-async def _rehearsal(here: Community | None, founding: Event, beside: Community) -> AsyncIterator[Community]:
+async def _rehearsal(
+    communities: Communities, here: Community | None, founding: Event
+) -> AsyncIterator[Community]:
     """A throwaway copy. What an import does depends on all that is stored, so a dry run really does it."""
-    with TemporaryDirectory(prefix="dry-run-", dir=beside.log.db.path.parent) as folder:
-        path = Path(folder, "copy.db")
+    with communities.scratch() as folder:
+        path, beside = Path(folder, "copy.db"), communities.find()
         if here:
             await copy_database(here.log.db, path)
         async with open_community(path, beside.owner, beside.relay, founding) as copy:

@@ -38,7 +38,7 @@ async def write_link(db: Database, communities: Communities, path: Path, passphr
     if not ours:
         raise BuzzError("you are in no community that can be linked; use `buzznode key export`")
     key = await trio.to_thread.run_sync(export_key, owner, passphrase)
-    async with replacing(path, is_link) as draft:
+    async with replacing(path, is_link, mode=0o600) as draft:
         with draft.open("wb") as file:
             file.write(b"%s%d\n%d %s\n" % (LINK_MAGIC, VERSION, len(ours), key.encode()))
             for community in ours:

@@ -62,3 +62,10 @@ def fingerprint(node):
         (c.id, c.log.head, c.log.db.rows("SELECT (SELECT count(*) FROM waiting), count(*) FROM media"))
         for c in node.services.communities
     ]
+
+
+async def attach(node, channel, data):
+    async with node.community.media.receiving() as upload:
+        await upload.write(data)
+        media = await node.community.media.keep(upload, [node.owner.pubkey])
+    return media, await node.send(f"see {media.url}", channel)

@@ -9,18 +9,19 @@ import pytest
 
 from buzznode.chat import channels
 from buzznode.cli.local_node import unlock_with
+from buzznode.community.replication import replicate
 from buzznode.custody.keyfile import read_key_file
 from buzznode.custody.signer import secret_of
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.node import Setup, open_node, serving
 from buzznode.nostr import kinds, nip49
+from buzznode.store.entry import Origin
 from buzznode.sync.files.backup import restore
 from buzznode.sync.files.link import join_link, read_link
 from buzznode.web.server import listen
 from tests.support.node import LocalNode, NodeProcess, on_request, reply, running_node
-from tests.sync.files.team import carry, export, me, team
-from tests.sync.files.test_export import attach
+from tests.sync.files.team import attach, carry, export, me, team
 
 PASSPHRASE = "made up"
 unlock = partial(unlock_with, passphrase=PASSPHRASE)
@@ -51,9 +52,6 @@ async def linked(node, folder):
 
 async def sync(one, other):
     """As over the network, where a mention is not held for having been imported."""
-    from buzznode.community.replication import replicate
-    from buzznode.store.entry import Origin
-
     for source, target in ((one, other), (other, one)):
         entries = source.community.log.where("seq > 1 ORDER BY seq")
         await replicate(target.community, [entry.event for entry in entries], Origin.SYNCED)

@@ -6,8 +6,7 @@ from buzznode.chat import channels
 from buzznode.errors import BuzzError
 from buzznode.sync.files.bundle import Bundle, NotOurs
 from tests.support.node import running_node
-from tests.sync.files.team import fingerprint, me, take, team, use
-from tests.sync.files.test_export import attach
+from tests.sync.files.team import attach, carry, fingerprint, me, take, team, use
 
 
 @pytest.fixture
@@ -108,6 +107,20 @@ async def test_a_removed_member_learns_of_it_and_then_gets_nothing(tmp_path, sti
         assert not bob.community.log.where("kind = 9")
         assert (await visit(stick, ada))["sent"] == []
         assert not list(bundles_for(bob, stick))
+
+
+async def test_a_reinstalled_machine_is_told_how_to_catch_up(tmp_path, stick):
+    async with (
+        team(tmp_path, "Ada", "Bob") as (ada, bob),
+        running_node(tmp_path / "new", bob.owner, name="B") as new,
+    ):
+        await ada.send("old")
+        [problem] = (await visit(stick, ada, bob, ada, new))["problems"]
+        assert "db export --for" in problem
+        await use(new, (await carry(ada, new))["community"])
+        await ada.send("new")
+        await visit(stick, new, ada, new)
+        assert await new.texts() == ["old", "new"]
 
 
 async def test_a_stick_that_is_not_mounted_is_not_made(tmp_path):

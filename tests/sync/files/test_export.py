@@ -9,14 +9,7 @@ from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from tests.support.community import picture
 from tests.support.node import running_node
-from tests.sync.files.team import carry, counts, export, fingerprint, me, take, team, use
-
-
-async def attach(node, channel, data):
-    async with node.community.media.receiving() as upload:
-        await upload.write(data)
-        media = await node.community.media.keep(upload, [node.owner.pubkey])
-    return media, await node.send(f"see {media.url}", channel)
+from tests.sync.files.team import attach, carry, counts, export, fingerprint, me, take, team, use
 
 
 @pytest.mark.parametrize("jsonl", [False, True])
