@@ -158,8 +158,7 @@ class Ledger:
 
 def forget_letters(db: Connection) -> None:
     """For a copy that becomes a new node: what the original was told is not addressed to it."""
-    for table in ("letters", "correspondents", "mailbox_outgoing", "mailbox_threads"):
-        db.execute(f"DELETE FROM {table}")
+    db.execute("DELETE FROM letters; DELETE FROM correspondents")
 
 
 def _serial_and_mark(rows: list[tuple[int, bytes]]) -> tuple[int, Mark] | None:

@@ -181,6 +181,8 @@ async def _become_new_node(staged: Home, db: Database, keys: Keys, path: Path) -
         keys.erase(connection, original)
         put_setting(connection, "identity", identity | {"vault": keys.vault.header, "relay": relay.pubkey})
         forget_letters(connection)
+        # Listening beyond loopback was agreed to for another machine.
+        connection.execute("DELETE FROM settings WHERE name = 'listening'")
 
     await db.write(save)
     for (community_id,) in db.rows("SELECT id FROM communities"):
