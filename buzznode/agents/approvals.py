@@ -2,6 +2,7 @@
 
 import shlex
 import time
+from math import inf
 from pathlib import Path
 from typing import Literal
 
@@ -36,6 +37,7 @@ class Approval(msgspec.Struct, kw_only=True, eq=False):
     paths: list[str]
     detail: str
     asked_at: float
+    watch: str = ""  # the id of the watch that would keep it running; such a request never expires
     state: State = "pending"
 
     @property
@@ -82,9 +84,7 @@ class Approvals:
             raise BuzzError(f"there is no rule {rule}; `buzznode approvals rules` lists them")
         self._changes.notify("approval", None)
 
-    async def ask(
-        self, wake: Wake, workspace: Path, action: Action, *, patience: float | None = None
-    ) -> bool:
+    async def ask(self, wake: Wake, workspace: Path, action: Action, *, watch: str = "") -> bool:
         """Whether the owner allows it: by a rule, by having approved it late, or by answering in time."""
         if self._rule_allows(wake.agent, workspace, action):
             return True
@@ -101,6 +101,7 @@ class Approvals:
             paths=list(map(str, action.paths)),
             detail=action.detail,
             asked_at=time.time(),
+            watch=watch,
         )
         for earlier in self._open.values():
             if earlier.state == "granted" and earlier.subject == approval.subject:
@@ -108,7 +109,7 @@ class Approvals:
                 return True
         self._set(approval, "pending")
         try:
-            with trio.move_on_after(patience or APPROVAL_SECONDS) as waiting:
+            with trio.move_on_after(inf if watch else APPROVAL_SECONDS) as waiting:
                 while approval.state == "pending":
                     await self._changes.next().wait()
         finally:

@@ -108,9 +108,7 @@ class SourceDuty(Duty):
         if self.watch.progress.approved == subject:
             return True
         self.set_condition("It waits for the owner's approval.")
-        if await self._ask_owner(
-            replace(action, title=f"Run for as long as the watch {self.watch.id} lasts")
-        ):
+        if await self._ask_owner(action):
             await self.save(approved=subject)
             return True
         await self._disable("The owner did not allow it to run, so it has been disabled.")
@@ -119,7 +117,7 @@ class SourceDuty(Duty):
     async def _ask_owner(self, action: Action) -> bool:
         approvals, watch = self.runner.approvals, self.watch
         for stale in approvals.waiting():  # asked by a node that was killed
-            if (stale.state, stale.agent, stale.title) == ("expired", watch.agent, action.title):
+            if (stale.state, stale.agent, stale.watch) == ("expired", watch.agent, watch.id):
                 await approvals.decide(stale.id, allow=False)
         # A request is shown with a wake, and the agent's latest is as a rule the one that made this watch.
         wake = next(iter(self.runner.wakes.latest(1, watch.agent)), None)
@@ -127,7 +125,7 @@ class SourceDuty(Duty):
             wake = self.new_wake(Delivery(notice="Its source needs the owner's approval."))
             wake.state, wake.reason = "silent", "This took no turn."
             await self.runner.wakes.add([wake])
-        return await approvals.ask(wake, self.workspace, action, patience=inf)
+        return await approvals.ask(wake, self.workspace, action, watch=watch.id)
 
     async def _disable(self, notice: str) -> None:
         async with self.book.editing:

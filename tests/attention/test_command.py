@@ -97,7 +97,7 @@ async def test_under_ask_a_command_waits_for_the_owner_once(tmp_path):
         await node.until(node.runner.approvals.waiting)
     async with running_node(tmp_path) as node:
         (request,) = await node.until(node.runner.approvals.waiting)
-        assert (request.command, ran.exists()) == (f"sh -c '{line}'", False)
+        assert (request.command, request.watch, ran.exists()) == (f"sh -c '{line}'", "w", False)
         await node.call("approval.decide", approval=request.id, allow=True)
         await outputs(node, 1)
     async with running_node(tmp_path) as node:

@@ -20,6 +20,8 @@ def _request_text(request: dict[str, Any]) -> str:
     exact = request["command"] or "\n".join([request["title"], *request["paths"], request["detail"]])
     folder = request["cwd"] or request["folder"]
     heading = f"{request['id']}  {request['name']} asks ({request['kind']}) in {folder}"
+    if request["watch"]:
+        heading += f", to keep running as the watch {request['watch']}"
     return "\n".join([heading + late, *(f"    {line}" for line in exact.splitlines())])
 
 
