@@ -1,6 +1,6 @@
 """Local agents in a hosted community."""
 
-from random import Random
+import json
 
 import pytest
 
@@ -83,14 +83,15 @@ async def test_a_relay_that_bars_agents_still_serves_their_owner(scene, buzz):
         assert await node.unsent() == [("profile", "refused", "relay_membership_required")]
 
 
-@pytest.mark.parametrize("seed", range(2))
-async def test_a_live_link_that_keeps_dropping_answers_each_mention_once(scene, buzz, monkeypatch, seed):
-    random, cuts = Random(seed), []
+@pytest.mark.parametrize("moment", ["before", "after"])
+async def test_a_live_link_that_keeps_dropping_answers_each_mention_once(scene, buzz, monkeypatch, moment):
+    cuts = set()
     monkeypatch.setattr(reconnection, "FIRST_PAUSE_SECONDS", 0)
 
     def interfere(path, body, when):
-        if random.random() < (0.25 if path == "/events" else 0.01):
-            cuts.append(path)
+        """Once for each answer."""
+        if (path, when) == ("/events", moment) and (event := json.loads(body)["id"]) not in cuts:
+            cuts.add(event)
             raise Cut
 
     async with scene.node(serve=True) as node:
@@ -102,7 +103,7 @@ async def test_a_live_link_that_keeps_dropping_answers_each_mention_once(scene, 
             await buzz.until(lambda: len(answers(buzz, agent)) >= len(mentions))
         buzz.interfere = lambda *request: None
         await node.sync()
-        assert [value(answer, "w") for answer in answers(buzz, agent)] == mentions and cuts
+        assert [value(answer, "w") for answer in answers(buzz, agent)] == mentions and len(cuts) >= 6
         assert sorted(await node.texts()) == ["ping"] * 6 + ["pong"] * 6
 
 
