@@ -7,6 +7,7 @@ import msgspec
 
 from buzznode.agents.changes import Changes
 from buzznode.harness.contract import Usage
+from buzznode.harness.wire import objects
 from buzznode.nostr.event import encode
 from buzznode.store.background import log_failure
 from buzznode.store.database import Connection, Database
@@ -70,7 +71,12 @@ class Transcript:
 
     def _merge(self, key: str, fields: Item) -> None:
         position = self._positions.setdefault(key, min(len(self.items), MAX_ITEMS))
-        self._put(position, (self.items[position] if position < len(self.items) else {}) | fields)
+        before = self.items[position] if position < len(self.items) else {}
+        if (
+            "content" in fields and _diffs(before) and not _diffs(fields)
+        ):  # a result must not erase the change
+            fields = fields | {"content": [*_diffs(before), *objects(fields["content"])]}
+        self._put(position, before | fields)
 
     def _put(self, position: int, item: Item) -> None:
         if position >= MAX_ITEMS:
@@ -80,6 +86,10 @@ class Transcript:
             )
         self.items[position : position + 1] = [{name: _bounded(value) for name, value in item.items()}]
         self.unsaved.add(position)
+
+
+def _diffs(item: Item) -> list[dict[str, Any]]:
+    return [part for part in objects(item.get("content")) if part.get("type") == "diff"]
 
 
 def _bounded(value: Any) -> Any:
