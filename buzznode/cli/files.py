@@ -62,7 +62,7 @@ def describe_import(report: dict[str, Any]) -> str:
     if report["vouched"]:
         lines.append(f"You vouch for {counted(report['vouched'], 'author')}, who do not become members.")
     if report["adopted"]:
-        lines.append(f"Channels adopted: {', '.join(report['adopted'])}")
+        lines.append(f"Adopted {counted(len(report['adopted']), 'channel')}.")
     if report["dry_run"]:
         lines.append(f"Nothing was changed{f'; {name} would be a new community here' * report['joined']}.")
     elif report["joined"]:
