@@ -1,6 +1,7 @@
 """Reading a channel, a thread or a search as messages: in display order, with edits applied."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -56,10 +57,10 @@ async def read_thread(
     return Page(await with_edits(member, first + after_their_parents(shown)), len(replies) > limit)
 
 
-async def search(member: Member, wanted: Filter, *, prefix: bool = False) -> list[Message]:
-    """Messages whose present text matches `wanted.search`, best first."""
+async def search(member: Member, wanted: Filter, **options: Any) -> list[Message]:
+    """Messages whose present text matches `wanted.search`, best first. `options` are a `Query`'s."""
     wanted = msgspec.structs.replace(wanted, kinds=kinds.MESSAGES | {kinds.EDIT})
-    hits = await member.read(wanted, prefix=prefix)
+    hits = await member.read(wanted, **options)
     targets = [(hit.event.tag("e") or "") if hit.event.kind == kinds.EDIT else hit.event.id for hit in hits]
     originals = await member.read(Filter(ids=targets))
     messages = {message.event.id: message for message in await with_edits(member, originals)}

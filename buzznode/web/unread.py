@@ -1,7 +1,7 @@
 """What the owner has not read. It follows the log by `seq`, so a message that syncs in late is unread too."""
 
-from collections import Counter, defaultdict, deque
-from typing import NamedTuple
+from collections import defaultdict, deque
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import trio
@@ -18,7 +18,8 @@ from buzznode.store.settings import put_position, read_position
 KEPT = 100  # for each channel, of mentions and of other messages. A badge says 99+ from there on
 _FOLLOWER = "unread"
 _LISTED = "seq IN (SELECT value FROM json_each(?))"
-_KINDS = ",".join(map(str, kinds.MESSAGES))
+_MESSAGES = ",".join(map(str, kinds.MESSAGES))
+_WITHDRAWING = ",".join(map(str, kinds.CONTROL | {kinds.DELETION, kinds.PROFILE}))
 _catching_up: WeakKeyDictionary[Community, trio.Lock] = WeakKeyDictionary()
 
 
@@ -34,22 +35,21 @@ class Mark(NamedTuple):
     is_mention: bool
 
 
-async def marks(db: Database, me: Member, channel: str | None = None) -> list[Mark]:
-    """The unread messages that can still be read, in the order of their arrival."""
+async def marks(db: Database, me: Member, channel: str) -> list[Mark]:
+    """A channel's unread messages, in the order of their arrival."""
     await _catch_up(db, me)
-    sql = "SELECT channel, seq, thread, is_mention FROM unread WHERE community = ?"
-    where = (f"{sql} AND channel = ?", me.community.id, channel) if channel else (sql, me.community.id)
-    readable = me.community.scope(me.pubkey).channels
-    found = {row[1]: Mark(*row) for row in db.rows(*where) if row[0] in readable}
-    sql = f"SELECT seq FROM events WHERE {_LISTED} AND +state = 0 ORDER BY seq"
-    return [found[seq] for (seq,) in me.community.log.db.rows(sql, encode(list(found)).decode())]
+    sql = (
+        "SELECT channel, seq, thread, is_mention FROM unread WHERE community = ? AND channel = ? ORDER BY seq"
+    )
+    return [Mark(*row) for row in db.rows(sql, me.community.id, channel)]
 
 
 async def tallies(db: Database, me: Member) -> dict[str, Tally]:
-    """By channel, for those that have any."""
-    unread = await marks(db, me)
-    mentions = Counter(mark.channel for mark in unread if mark.is_mention)
-    return {key: Tally(count, mentions[key]) for key, count in Counter(m.channel for m in unread).items()}
+    """By channel, for those that have any and can still be read."""
+    await _catch_up(db, me)
+    sql = "SELECT channel, count(*), sum(is_mention) FROM unread WHERE community = ? GROUP BY channel"
+    readable = me.community.scope(me.pubkey).channels
+    return {key: Tally(*counts) for key, *counts in db.rows(sql, me.community.id) if key in readable}
 
 
 async def mark_read(db: Database, me: Member, channel: str, seqs: list[int] | None) -> None:
@@ -60,31 +60,46 @@ async def mark_read(db: Database, me: Member, channel: str, seqs: list[int] | No
 
 
 async def _catch_up(db: Database, me: Member) -> None:
-    community, log = me.community, me.community.log
+    community = me.community
     async with _catching_up.setdefault(community, trio.Lock()):
-        start, head = read_position(db, _FOLLOWER, community.id), log.head
+        start, head = read_position(db, _FOLLOWER, community.id), community.log.head
         if start == head:
             return
-        author = log.names.number(me.pubkey)
-        sql = f"SELECT seq, channel FROM events NOT INDEXED WHERE seq > ? AND seq <= ? AND kind IN ({_KINDS})"
-        sql += " AND state = 0 AND author != ?"
-        tagged = " AND seq IN (SELECT seq FROM tags WHERE key = ?)"
+        arrived = [_mark(me, entry) for entry in await _arrived(me, start, head) if me.can_see(entry)]
+        withdrawn = _withdrawn(db, community, start)
+        if arrived or withdrawn or head - start > KEPT:  # else looking again is cheaper than a write
+            await db.write(lambda connection: _save(connection, community.id, arrived, withdrawn, head))
 
-        def newest(connection: Connection, sql: str, *values: object) -> list[int]:
-            by_channel: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=KEPT))
-            for seq, channel in connection.execute(f"{sql} ORDER BY seq", (start, head, author, *values)):
-                by_channel[channel].append(seq)
-            return [seq for kept in by_channel.values() for seq in kept]
 
-        if head - start <= KEPT:
-            chosen = log.db.read_nowait(lambda connection: newest(connection, sql))
-        else:
-            key = tag_key("p", me.pubkey)
-            chosen = await log.db.read_in_thread(lambda c: newest(c, sql) + newest(c, sql + tagged, key))
-        entries = list(filter(me.can_see, log.where(_LISTED, encode(chosen).decode())))
-        if entries or head - start > KEPT:  # else looking again is cheaper than a write
-            rows = [(community.id, *_mark(me, entry)) for entry in entries]
-            await db.write(lambda connection: _save(connection, community.id, rows, head))
+async def _arrived(me: Member, start: int, head: int) -> list[Entry]:
+    """Other people's messages: each channel's latest, and its latest that name the owner."""
+    log = me.community.log
+    sql = f"SELECT seq, channel FROM events NOT INDEXED WHERE seq > ? AND seq <= ? AND kind IN ({_MESSAGES})"
+    sql += " AND state = 0 AND author != ?"
+    scans: list[tuple[str, tuple[Any, ...]]] = [(sql, (start, head, log.names.number(me.pubkey)))]
+    if head - start > KEPT:
+        tagged = f"{sql} AND seq IN (SELECT seq FROM tags WHERE key = ?)"
+        scans.append((tagged, (*scans[0][1], tag_key("p", me.pubkey))))
+
+    def latest(db: Connection) -> list[int]:
+        kept: defaultdict[object, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT))
+        for scan, values in scans:
+            for seq, channel in db.execute(f"{scan} ORDER BY seq", values):
+                kept[scan, channel].append(seq)
+        return [seq for seqs in kept.values() for seq in seqs]
+
+    seqs = await log.db.read_in_thread(latest) if len(scans) > 1 else log.db.read_nowait(latest)
+    return log.where(f"{_LISTED} AND +state = 0", encode(seqs).decode())
+
+
+def _withdrawn(db: Database, community: Community, start: int) -> list[int]:
+    """The unread messages that have been deleted or hidden."""
+    log = community.log
+    sql = f"SELECT 1 FROM events NOT INDEXED WHERE seq > ? AND kind IN ({_WITHDRAWING}) LIMIT 1"
+    if log.head - start <= KEPT and not log.db.value(sql, start):
+        return []
+    unread = db.value("SELECT json_group_array(seq) FROM unread WHERE community = ?", community.id)
+    return [seq for (seq,) in log.db.rows(f"SELECT seq FROM events WHERE {_LISTED} AND +state != 0", unread)]
 
 
 def _mark(me: Member, entry: Entry) -> Mark:
@@ -93,10 +108,13 @@ def _mark(me: Member, entry: Entry) -> Mark:
     return Mark(channel.id, entry.seq, thread, channel.is_dm or me.pubkey in event.values("p"))
 
 
-def _save(db: Connection, community: str, rows: list[tuple[str, str, int, str, bool]], head: int) -> None:
-    db.executemany("INSERT OR IGNORE INTO unread VALUES (?, ?, ?, ?, ?)", rows)
+def _save(db: Connection, community: str, arrived: list[Mark], withdrawn: list[int], head: int) -> None:
+    db.executemany("INSERT OR IGNORE INTO unread VALUES (?, ?, ?, ?, ?)", [(community, *m) for m in arrived])
+    if withdrawn:
+        gone = (community, encode(withdrawn).decode())
+        db.execute(f"DELETE FROM unread WHERE community = ? AND {_LISTED}", gone)
     alike = "community = ?1 AND channel = ?2 AND is_mention = ?3"
     oldest_kept = f"SELECT seq FROM unread WHERE {alike} ORDER BY seq DESC LIMIT 1 OFFSET {KEPT - 1}"
-    groups = {(community, channel, is_mention) for _, channel, _, _, is_mention in rows}
+    groups = {(community, mark.channel, mark.is_mention) for mark in arrived}
     db.executemany(f"DELETE FROM unread WHERE {alike} AND seq < ({oldest_kept})", list(groups))
     put_position(db, _FOLLOWER, community, head)

@@ -96,7 +96,9 @@ async def add_crowd(home: Home) -> None:
         long, start = await channels.create(me, "long"), int(time.time()) - LONG_CHANNEL * 60
         tags = [["h", long.id]]
         events = (
-            dice.choice(members).sign(kinds.MESSAGE, tags, f"Reading **{n}** is in `hive.csv`", start + n * 60)
+            dice.choice(members).sign(
+                kinds.MESSAGE, tags, f"Reading **{n}** is in `hive.csv`", start + n * 60
+            )
             for n in range(LONG_CHANNEL)
         )
         entries = [entry_for(event, long.id) for event in events]

@@ -93,7 +93,7 @@ class Page:
     slots: dict[str, list[Filler]] = field(default_factory=dict)
     links: Callable[[Visit], Iterable[Link]] = lambda visit: ()
     commands: Callable[[Visit], Iterable[Command]] = lambda visit: ()
-    #: Where `/` should lead instead of the last channel, if anywhere.
+    #: Where `/` should lead instead of a channel, if anywhere.
     landing: Callable[[Visit], str | None] = lambda visit: None
 
     def get(self, path: str) -> Callable[[H], H]:

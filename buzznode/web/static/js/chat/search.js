@@ -1,7 +1,7 @@
 // Results as the owner types.
 
 import { locate } from "../frame/api.js";
-import { all, arrowStep, neighbour, one } from "../frame/dom.js";
+import { all, around, arrowStep, neighbour, one } from "../frame/dom.js";
 import { refresh } from "../frame/regions.js";
 import { rename } from "../frame/router.js";
 
@@ -15,6 +15,12 @@ export function mount(search) {
     results.dataset.src = `/search/results?${query}`;
     refresh(results);
     rename(locate(`/search?${query}`));
+  });
+  results.addEventListener("click", (/** @type {Event} */ event) => {
+    const more = around(event, "[data-more]")?.dataset.more;
+    if (!more) return;
+    results.dataset.src = more;
+    refresh(results);
   });
   search.addEventListener("keydown", (event) => {
     if (!arrowStep(event)) return;

@@ -61,8 +61,9 @@ async function listen() {
   }
 }
 
+tabs.onmessage = ({ data }) => receive(data);
+
 export function startListening() {
-  tabs.onmessage = ({ data }) => receive(data);
   tabs.postMessage({ asking: true });
   navigator.locks.request("live", listen);
 }

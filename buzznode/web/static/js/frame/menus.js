@@ -34,7 +34,12 @@ export async function openMenu(button, src) {
 export function closeMenu() {
   if (!menu.matches(":popover-open")) return;
   menu.hidePopover();
-  opener?.focus();
+  returnFocus();
+}
+
+/** A message's buttons are hidden while it is neither hovered nor focused. */
+function returnFocus() {
+  /** @type {HTMLElement | null | undefined} */ (opener?.checkVisibility() ? opener : opener?.closest("[tabindex]"))?.focus();
 }
 
 menu.addEventListener("keydown", (event) => {
@@ -44,6 +49,7 @@ menu.addEventListener("keydown", (event) => {
 });
 menu.addEventListener("toggle", () => {
   if (menu.matches(":popover-open")) return;
+  if (document.activeElement === document.body) returnFocus();
   delete menu.dataset.src;
   menu.replaceChildren();
   activate();

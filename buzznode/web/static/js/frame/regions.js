@@ -16,7 +16,19 @@ const fetching = new WeakMap();
 const modules = new Map();
 /** Topics that changed while the tab was hidden. */
 const deferred = new Set();
+/** @type {Map<string, number>} when each topic last changed, by `clock` */
+const changedAt = new Map();
+let clock = 0;
 export const EVERYTHING = "*";
+
+/**
+ * Call this before fetching HTML, and its result once that is in the page. What changed in between found
+ * nothing to refresh, so it is announced again.
+ */
+export function inFlight() {
+  const start = clock;
+  return () => void (clock > start && changed([...changedAt].filter(([, at]) => at > start).map(([topic]) => topic)));
+}
 
 /**
  * Put HTML from the node into a region. It gets `region:before` and `region:after` events.
@@ -66,8 +78,10 @@ async function load(region) {
   const { src } = region.dataset;
   if (!src) return;
   try {
+    const [landed, isListening] = [inFlight(), region.matches("[data-live], :has([data-live])")];
     const html = await (await request(src)).text();
     if (region.dataset.src === src) fill(region, html);
+    if (!isListening && region.querySelector("[data-live]")) landed();
   } catch (error) {
     const holdsWork = region.querySelector("[data-dirty]");
     if (!(error instanceof Unreachable) && region.dataset.src === src && !holdsWork)
@@ -80,7 +94,10 @@ async function load(region) {
  * @param {string[]} topics
  */
 export function changed(topics) {
-  if (document.hidden) for (const topic of topics) deferred.add(topic);
+  for (const topic of topics) {
+    changedAt.set(topic, ++clock);
+    if (document.hidden) deferred.add(topic);
+  }
   const everything = topics.includes(EVERYTHING);
   const showing = all(everything ? "[data-src]" : "[data-live]").filter(
     (node) => everything || node.dataset.live?.split(" ").some((topic) => topics.includes(topic)),

@@ -3,7 +3,7 @@
 import { locate, request, Unreachable } from "./api.js";
 import { closeDialogs, mayLeave } from "./dialogs.js";
 import { all, one } from "./dom.js";
-import { activate, fail, fill, refresh } from "./regions.js";
+import { activate, fail, fill, inFlight, refresh } from "./regions.js";
 import { report } from "./toasts.js";
 
 /** @type {HTMLElement} */
@@ -66,7 +66,7 @@ function targets(url) {
  * @param {(address: string) => void} record puts the address in the history
  */
 async function show(url, focus, record) {
-  const turn = ++latest;
+  const [turn, landed] = [++latest, inFlight()];
   const stale = targets(url).filter(([region, src]) => (region.dataset.src ?? "") !== src);
   const fetched = await Promise.all(stale.map(([, src]) => src && fetchPage(src, url)));
   if (turn !== latest) return;
@@ -78,6 +78,7 @@ async function show(url, focus, record) {
   shown = location.href;
   pane.hidden = !targets(url)[1][1];
   stale.forEach(([region, src], at) => place(region, src, /** @type {string | Error} */ (fetched[at])));
+  landed();
   document.body.classList.remove("sidebar-open");
   const sidebarSrc = locate("/sidebar").href;
   if (sidebar.dataset.src !== sidebarSrc) {
