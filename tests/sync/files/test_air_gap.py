@@ -6,6 +6,7 @@ from buzznode.agents.holds import HELD_EMOJI
 from buzznode.chat import posting
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
+from buzznode.web import unread
 from tests.support.node import NodeProcess, on_request, recorded, reply
 from tests.sync.files.team import carry, me, team
 
@@ -93,3 +94,12 @@ async def test_replies_sort_after_their_parents_when_a_clock_is_behind(tmp_path,
         for node in (ada, bob):
             assert await node.texts(thread=root) == ["question", "detail", "answer"]
             assert await node.texts() == ["question", "detail", "answer"]
+
+
+async def test_a_late_arrival_is_unread(tmp_path):
+    async with team(tmp_path, "Ada", "Bob") as (ada, bob):
+        await me(bob).publish(kinds.MESSAGE, [["h", bob.general]], "earlier", int(time.time()) - 600)
+        await ada.send("later")
+        await ada.call("unread.clear", channel="general")
+        await carry(bob, ada)
+        assert (await unread.tallies(ada.services.db, me(ada)))[ada.general].unread == 1

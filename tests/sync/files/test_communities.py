@@ -3,7 +3,12 @@ import pytest
 from buzznode.agents.life.arrival import join
 from buzznode.chat import channels
 from buzznode.chat.member import Member
+from buzznode.community.replica.control import replica_founding
+from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
+from buzznode.home import Home
+from buzznode.nostr.event import encode
+from buzznode.sync.files.backup import restore
 from tests.support.node import on_request, reply, running_node
 from tests.sync.files.team import export, team
 
@@ -58,3 +63,25 @@ async def test_one_agent_keeps_its_communities_apart(tmp_path):
         assert {Member(c, bob.owner).directory.name(agent.pubkey) for c in (own, bob.community)} == {
             "ranger (scripted)"
         }
+
+
+async def test_a_hosted_community_never_travels_as_a_file(tmp_path):
+    async with running_node(tmp_path, serve=False) as node:
+        founding = replica_founding(node.owner, "hosted", "https://relay.invalid", Signer().pubkey)
+        await node.services.communities.add(founding)
+        path, history = tmp_path / "file", tmp_path / "history"
+        history.write_bytes(encode(Signer().sign(1, [])))
+        for operation, arguments in (
+            ("export", {"path": str(path)}),
+            ("import", {"path": str(history)}),
+            ("exchange", {"folder": str(tmp_path)}),
+        ):
+            with pytest.raises(BuzzError, match="is hosted"):
+                await node.call(f"db.{operation}", community="hosted", **arguments)
+        assert (await node.call("db.exchange", folder=str(tmp_path)))["sent"] == []
+        assert (await node.call("device.link", path=str(path), passphrase="made up"))["communities"] == [
+            "Ada"
+        ]
+        await node.call("db.backup", path=str(tmp_path / "backup"), passphrase="made up")
+        summary = await restore(tmp_path / "backup", Home(tmp_path / "copy"), "made up")
+        assert summary.communities == ["Ada", "hosted"]
