@@ -51,7 +51,9 @@ class Query(msgspec.Struct, gc=False):
     after: int | None = None  # the last `seq` to leave out, for a reader who has seen nearly all
     offset: int = 0
     prefix: bool = False  # a search's last word may be unfinished
-    order: Literal["default", "newest", "oldest"] = "default"  # by relevance for a search, else newest
+    #: The default is by relevance for a search, else newest. `arrival`, latest first, lets a search stop at
+    #: its limit instead of ranking every match.
+    order: Literal["default", "newest", "oldest", "arrival"] = "default"
 
 
 class _Plan:
@@ -106,6 +108,8 @@ def count(db: Connection, names: Names, queries: list[Query]) -> int:
 
 
 def _order(query: Query, table: str) -> str:
+    if query.order == "arrival":
+        return f"{table}.seq DESC" if query.filter.search is None else "search.rowid DESC"
     if query.order == "oldest":
         return f"{table}.created_at, {table}.id DESC"
     newest = f"{table}.created_at DESC, {table}.id"

@@ -55,6 +55,9 @@ async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_pa
             query.order, query.offset = "oldest", 0
             oldest = [entry.event for entry in stored[::-1][: wanted.get("limit")]]
             assert [entry.event for entry in await log.entries(query)] == oldest, wanted
+            query.order = "arrival"
+            latest = sorted((entry.seq for entry in stored), reverse=True)[: wanted.get("limit")]
+            assert [entry.seq for entry in await log.entries(query)] == latest, wanted
             query.order = "default"  # by relevance, if it is a search
             ranked = [entry.seq for entry in await log.entries(query)]
             assert len(set(ranked)) == len(ranked) == len(oldest), wanted
