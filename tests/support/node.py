@@ -140,6 +140,7 @@ class NodeProcess:
         self.env = {"PATH": os.defpath, "HOME": str(folder), "SHELL": "/bin/false", "LANG": "C.UTF-8"}
         self.env |= {"BUZZNODE_HOME": str(self.home), "BUZZNODE_PASSPHRASE": "made up"} | (env or {})
         self.process = self.url = None
+        self.stderr = None  # a file for what the running node says there
 
     def run(self, *arguments, status=0, stdin=""):
         command = [*self.command, *map(str, arguments)]
@@ -181,7 +182,7 @@ class NodeProcess:
 
     def start(self, port=0):
         command = [*self.command, "up", "--no-open", "--port", str(port)]
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": self.stderr}
         self.process = subprocess.Popen(command, env=self.env, cwd=self.folder, text=True, **pipes)
         line = self.process.stdout.readline()
         assert line.startswith("ready "), line
