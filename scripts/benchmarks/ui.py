@@ -1,6 +1,6 @@
 """The web UI's speed in Chromium, against a node that runs as its own process.
 
-Each time is taken in the page, from the input that starts it to the frame after its result is in the document.
+Each time is taken in the page, from the input to the frame that shows its result.
 """
 
 import argparse
@@ -34,53 +34,6 @@ MEMBERS = 1000
 LONG_CHANNEL = 10_000
 ROUNDS = 15
 FIRST_NAMES = ("Ada", "Alan", "Anna", "Bea", "Carl", "Dina", "Emil", "Farah", "Gus", "Hana")
-
-#: Runs `act`, and resolves to the milliseconds until the frame in which `done` holds has been painted.
-TIMER = """
-window.until = (done) => new Promise((resolve) => {
-  const look = () => done() && (watch.disconnect(), requestAnimationFrame(() => setTimeout(() => resolve(performance.now()))), true);
-  const watch = new MutationObserver(look);
-  if (!look()) watch.observe(document, {subtree: true, childList: true, attributes: true});
-});
-window.timed = async (act, done) => { const start = performance.now(); act(); return await until(done) - start; };
-window.$ = (selector) => document.querySelector(selector);
-window.type = (field, text) => { field.value = text; field.dispatchEvent(new Event("input", {bubbles: true})); };
-window.usable = until(() => $(".message") && $(".composer.blank") && $("#sidebar .channel"));
-"""
-SWITCH = """(n) => {
-  const link = [...document.querySelectorAll("#sidebar .channel")].filter((a) => a.textContent.includes("bench-"))[n];
-  return timed(() => link.click(), () => $(`.timeline[data-channel="${link.dataset.key}"] .message`));
-}"""
-SEND = """async (text) => {
-  const field = $(".composer textarea"), start = performance.now();
-  const holds = (selector) => () => [...document.querySelectorAll(selector)].at(-1)?.textContent.includes(text);
-  type(field, text);
-  field.dispatchEvent(new KeyboardEvent("keydown", {key: "Enter"}));
-  return (await Promise.all([until(holds(".outbox p")), until(holds(".message"))])).map((end) => end - start);
-}"""
-CHOOSE = """(name) => {
-  const field = $(".composer textarea");
-  type(field, "");
-  return timed(() => type(field, "@" + name), () => $(".chooser:not([hidden]) .name")?.textContent.startsWith(name));
-}"""
-SEARCH = """(word) => timed(
-  () => type($("[type=search]"), word),
-  () => [...document.querySelectorAll(".hit mark")].some((mark) => mark.textContent.toLowerCase() == word))"""
-SCROLL = """async () => {
-  const timeline = $(".timeline"), frames = [], seen = new Set();
-  let most = 0, last = performance.now();
-  timeline.addEventListener("region:after", () => {
-    const rows = timeline.querySelectorAll(".message");
-    most = Math.max(most, rows.length);
-    for (const each of rows) seen.add(each.dataset.key);
-  });
-  while (timeline.scrollTop > 0 || !$(".beginning")) {
-    timeline.scrollTop -= 400;
-    await new Promise(requestAnimationFrame);
-    frames.push(-last + (last = performance.now()));
-  }
-  return {frames, most, seen: seen.size};
-}"""
 
 
 async def add_crowd(home: Home) -> None:
@@ -125,30 +78,30 @@ def report(what: str, samples: list[float], target: float) -> None:
     row(what, median(samples), float(max(samples)), f"{target} ms", verdict(median(samples) <= target))
 
 
-def each_round(page: Page, script: str, arguments: list[object]) -> list[float]:
+def each_round(page: Page, name: str, arguments: list[object]) -> list[float]:
     times = []
     for argument in arguments:
         page.wait_for_timeout(250)  # as a person would; the last round's refreshes are not this one's
-        times.append(page.evaluate(script, argument))
+        times.append(page.evaluate(f"argument => measures.{name}(argument)", argument))
     return times
 
 
 def measure(browser: Browser, link: str) -> None:
     url = link.partition("/sign-in")[0]
-    browser.context.add_init_script(TIMER)
+    browser.context.add_init_script(path=Path(__file__).with_name("ui_tools") / "measures.js")
     page = browser.open(link)
 
     def load(path: str) -> float:
         page.goto(url + path)
-        return float(page.evaluate("usable"))
+        return float(page.evaluate("measures.usable"))
 
-    cold = page.evaluate("until(() => $('#main h1') && $('#sidebar .channel'))")
+    cold = page.evaluate("measures.shown")
     heading("What", "Median ms", "Worst ms", "Target", "")
     row("The first page after the node starts, with nothing cached", float(cold), "", "", "")
     first = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href") or ""
     report("First page usable", [load(first) for _ in range(5)], 300)
-    report("Channel switch", each_round(page, SWITCH, list(range(1, ROUNDS + 1))), 50)
-    sends = each_round(page, SEND, [f"my own message {n}." for n in range(ROUNDS)])
+    report("Channel switch", each_round(page, "switch", list(range(1, ROUNDS + 1))), 50)
+    sends = each_round(page, "send", [f"my own message {n}." for n in range(ROUNDS)])
     report("One's own message shown", [shown for shown, _ in sends], 50)
     report("The same, stored and formatted", [stored for _, stored in sends], 50)
     text = " ".join(page.locator(".message .prose").all_text_contents()).lower()
@@ -156,10 +109,10 @@ def measure(browser: Browser, link: str) -> None:
 
     page.goto(f"{url}/chat/crowd")
     page.locator(".composer.blank").wait_for()
-    report(f"Chooser, {MEMBERS:,} members", each_round(page, CHOOSE, ["A", *FIRST_NAMES]), 30)
+    report(f"Chooser, {MEMBERS:,} members", each_round(page, "choose", ["A", *FIRST_NAMES]), 30)
     page.goto(f"{url}/search")
     page.get_by_text("Search every channel").wait_for()
-    report("Search", each_round(page, SEARCH, random.Random(1).sample(words, ROUNDS)), 100)
+    report("Search", each_round(page, "search", random.Random(1).sample(words, ROUNDS)), 100)
 
     load("/chat/long")
     page.get_by_label("Mark all read").click()
@@ -169,13 +122,13 @@ def measure(browser: Browser, link: str) -> None:
         session.send("HeapProfiler.collectGarbage")
         return float(session.send("Runtime.getHeapUsage")["usedSize"] / 2**20)
 
-    before, scrolled = heap(), page.evaluate(SCROLL)
+    before, scrolled = heap(), page.evaluate("measures.scroll()")
     assert scrolled["seen"] == LONG_CHANNEL, scrolled["seen"]
     frames = scrolled["frames"]
     report(f"A frame, scrolling back through {LONG_CHANNEL:,} messages", frames, 17)
     print(
-        f"\nWhile scrolling, 99% of frames took at most {percentile(frames, 99):.0f} ms, the page held at most "
-        f"{scrolled['most']} messages, and its script heap went from {before:.1f} to {heap():.1f} MB."
+        f"\nWhile scrolling, 99% of frames took at most {percentile(frames, 99):.0f} ms and the page held at "
+        f"most {scrolled['most']} messages. Its script heap went from {before:.1f} to {heap():.1f} MB."
     )
 
 

@@ -20,7 +20,7 @@ def test_the_chat_pages_have_no_serious_violation(site, browser, theme, size):  
     page.set_viewport_size(size)
     found = {name: serious_violations(page) for name in ui_scene.tour(page, site.url, paths)}
     assert len(found) > len(paths)
-    assert {name: violations for name, violations in found.items() if violations} == {}
+    assert not any(found.values()), "\n".join(f"{name}: {each}" for name in found for each in found[name])
 
 
 def test_the_scripts_are_well_typed():

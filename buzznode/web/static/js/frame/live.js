@@ -61,7 +61,7 @@ async function listen() {
   }
 }
 
-tabs.onmessage = ({ data }) => receive(data);
+tabs.addEventListener("message", ({ data }) => receive(data));
 
 export function startListening() {
   tabs.postMessage({ asking: true });
