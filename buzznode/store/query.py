@@ -20,6 +20,12 @@ from buzznode.store.search import match_expression
 #: Most of any log, so a poor way to narrow a query.
 _BUSY_KINDS = kinds.MESSAGES | {kinds.REACTION, kinds.EDIT}
 _NEVER_GLOBAL_WITH_H = kinds.CHANNEL_CONTENT | {kinds.REACTION, kinds.DELETION}
+_MATCHES = "SELECT rowid AS seq FROM search WHERE search MATCH ?"
+#: Ranked from the index alone, so that only the best are read. The LIMIT keeps SQLite from merging it away.
+_RANKED = (
+    "SELECT rowid AS seq, bm25(search) AS score FROM search WHERE search MATCH ?"
+    " ORDER BY score, seq DESC LIMIT -1"
+)
 
 
 class Scope:
@@ -108,13 +114,14 @@ def count(db: Connection, names: Names, queries: list[Query]) -> int:
 
 
 def _order(query: Query, table: str) -> str:
+    is_search = query.filter.search is not None
     if query.order == "arrival":
-        return f"{table}.seq DESC" if query.filter.search is None else "search.rowid DESC"
+        return f"{'found' if is_search else table}.seq DESC"
     if query.order == "oldest":
         return f"{table}.created_at, {table}.id DESC"
-    newest = f"{table}.created_at DESC, {table}.id"
-    by_relevance = query.filter.search is not None and query.order == "default"
-    return f"bm25(search), {newest}" if by_relevance else newest
+    if is_search and query.order == "default":
+        return "found.score, found.seq DESC"
+    return f"{table}.created_at DESC, {table}.id"
 
 
 def _plans(names: Names, query: Query) -> Iterator[_Plan]:
@@ -130,8 +137,9 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
     tag = min(wanted.tags, key=lambda name: name == "p", default=None)
     if wanted.search is not None:
         if expression := match_expression(wanted.search, prefix=query.prefix):
-            plan = _Plan("search CROSS JOIN events e ON e.seq = search.rowid")
-            plan.where("search MATCH ?", expression)
+            source = _RANKED if query.order == "default" else _MATCHES
+            plan = _Plan(f"({source}) found CROSS JOIN events e ON e.seq = found.seq")
+            plan.values.append(expression)
             yield plan, None
     elif wanted.ids is not None:
         yield _Plan("events e INDEXED BY by_id"), None
