@@ -1,6 +1,7 @@
 """Running the node until it is stopped: unlocking it, saying that it is ready, and showing the UI."""
 
 import gc
+from contextlib import suppress
 
 import trio
 
@@ -12,6 +13,7 @@ from buzznode.custody.unlock import PassphraseNeeded
 from buzznode.custody.vault import Vault
 from buzznode.home import Address, Home
 from buzznode.node import Setup, open_node, serving
+from buzznode.store.database import StorageError
 from buzznode.web import sessions
 from buzznode.web.server import listen
 
@@ -37,11 +39,14 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
         return await page.vault()
 
     async with open_node(home, unlock, Setup(local_node.default_name(), Signer())) as node:
-        link = await sessions.issue_link(node.db, token=unlocked_by)
+        link = None
+        with suppress(StorageError):  # on a full disk, browsers that are signed in can still read
+            link = await sessions.issue_link(node.db, token=unlocked_by)
         async with serving(node, listeners or await listen(port)):
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
             gc.set_threshold(30_000, 2, 10)  # reference counts free a burst of events; scans only slow it
             if unlocked_by is None:
                 say(f"ready http://127.0.0.1:{node.port}")
+            if unlocked_by is None and link:
                 show_link(f"http://127.0.0.1:{node.port}{link}", launch=launch)
             await trio.sleep_forever()

@@ -15,7 +15,7 @@ Mention = tuple[str, str]
 
 _MAX_HIGHLIGHTED = 8000  # characters; lexers are regular expressions, and they run on the node's one thread
 _MAX_LINE = 400
-_MAX_CACHED = 4096
+_SHORT = 4096  # characters; few longer texts are kept
 _SAFE_LINK = re.compile(r"https?://|mailto:", re.IGNORECASE)
 _URL = r"\bhttps?://(?:[^\s<>()]|\([^\s<>()]*\))+(?<![.,;:!?'\"*_])"
 _DIFF_HEADERS = ("diff ", "index ", "--- ", "+++ ")
@@ -24,7 +24,7 @@ _OUTSIDE = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">')
 
 
 def markdown(text: str, mentions: tuple[Mention, ...] = ()) -> Markup:
-    return (_cached_markdown if len(text) <= _MAX_CACHED else _markdown)(text, mentions)
+    return (_short_markdown if len(text) <= _SHORT else _long_markdown)(text, mentions)
 
 
 def code(text: str, language: str = "") -> Markup:
@@ -73,12 +73,13 @@ def _markdown(text: str, mentions: tuple[Mention, ...]) -> Markup:
     return Markup(_parser().render(text, {"mentions": mentions}))
 
 
-_cached_markdown = lru_cache(1024)(_markdown)
+_short_markdown, _long_markdown = lru_cache(1024)(_markdown), lru_cache(64)(_markdown)
 
 
 @cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
+    parser.disable("reference")  # a definition shows nothing, and agents would read what the owner cannot
     parser.validateLink = lambda url: bool(_SAFE_LINK.match(url))  # type: ignore[method-assign]
     rules = {
         **dict.fromkeys(("fence", "code_block"), _fence),

@@ -27,11 +27,11 @@ def plural(count: int, one: str, many: str | None = None) -> str:
 
 def clock(at: float) -> str:
     """The browser runs on this machine, so its time zone is ours."""
-    return time.strftime("%H:%M", time.localtime(at))
+    return f"{_local(at):%H:%M}"
 
 
 def day(at: float) -> str:
-    then, today = datetime.fromtimestamp(at).date(), date.today()
+    then, today = _local(at).date(), date.today()
     recent = {0: "Today", 1: "Yesterday"}.get((today - then).days)
     return recent or f"{then:%A}, {then.day} {then:%B}" + (f" {then.year}" if then.year != today.year else "")
 
@@ -43,6 +43,11 @@ def moment(at: float) -> str:
 def ago(at: float) -> str:
     age = time.time() - at
     return next((f"{plural(int(age // size), unit)} ago" for size, unit in _AGES if age >= size), "just now")
+
+
+def _local(at: float) -> datetime:
+    """Authors choose their timestamps, so one may lie beyond the calendar."""
+    return datetime.fromtimestamp(min(max(at, 86400), 2**34))
 
 
 @cache

@@ -1,6 +1,7 @@
 """What the owner has not read. It follows the log by `seq`, so a message that syncs in late is unread too."""
 
 from collections import defaultdict, deque
+from contextlib import suppress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,7 @@ from buzznode.community.community import Community
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.nostr.threads import root_of
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Connection, Database, StorageError
 from buzznode.store.entry import Entry, is_top_level, tag_key
 from buzznode.store.settings import put_position, read_position
 
@@ -68,7 +69,8 @@ async def _catch_up(db: Database, me: Member) -> None:
         arrived = [_mark(me, entry) for entry in await _arrived(me, start, head) if me.can_see(entry)]
         withdrawn = _withdrawn(db, community, start)
         if arrived or withdrawn or head - start > KEPT:  # else looking again is cheaper than a write
-            await db.write(lambda connection: _save(connection, community.id, arrived, withdrawn, head))
+            with suppress(StorageError):  # on a full disk the counts fall behind, and the chat stays readable
+                await db.write(lambda connection: _save(connection, community.id, arrived, withdrawn, head))
 
 
 async def _arrived(me: Member, start: int, head: int) -> list[Entry]:

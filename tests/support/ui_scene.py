@@ -86,7 +86,7 @@ async def fill(node):
     await posting.react(tomas, tomas.event(morning), "🎉")
     await node.call("message.react", message=morning, emoji="🎉")
     await say(tomas, "Kilograms by month.", tags=[await attach(tomas, chart(), "months.png")])
-    handoff = await node.ask(story.requests[0])
+    handoff = await node.ask(story.scenes[0].you)
     await say(tomas, NOTES, "release", tags=[await attach(tomas, b"hive,kg\n" * 400, "readings.csv")])
     diff = await node.ask("@Tester fix the order of the report", "release")
     await node.ask("@Tester deploy it to staging", "release")

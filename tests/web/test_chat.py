@@ -137,20 +137,20 @@ def test_search_jumps_to_a_reply_in_its_thread(site, browser):
 
 def test_attachments_by_paste_and_drop_and_a_patch_to_download(site, browser):
     site.add_agent("Builder", on_request("patch", {"tool": "send_diff", "args": {"diff": PATCH}}))
-    asked = site.ask("@Builder a patch")
-    page = browser.sign_in(site, f"/chat/{site.general}?pane=/threads/{asked}")
+    page = browser.sign_in(site, "/latest/general")
+    expect(page.locator("#pane")).to_contain_text("No thread yet")
+    site.ask("@Builder a patch")
+    expect(page.locator("#pane .diff .added")).to_contain_text("most_common")
     give = """(input, [type, name, bytes]) => {
         const data = new DataTransfer();
         data.items.add(new File([new Uint8Array(bytes)], name));
         const options = {bubbles: true, cancelable: true, clipboardData: data, dataTransfer: data};
         input.dispatchEvent(new (type == "paste" ? ClipboardEvent : DragEvent)(type, options));
     }"""
-    expect(composer(page)).to_have_value("@Builder ")
-    composer(page).evaluate(give, ["paste", "red.png", list(picture("PNG"))])
-    composer(page).evaluate(give, ["drop", "notes.txt", list(b"keep this")])
-    send(page, "two files")
+    composer(page, "#pane").evaluate(give, ["paste", "red.png", list(picture("PNG"))])
+    composer(page, "#pane").evaluate(give, ["drop", "notes.txt", list(b"keep this")])
+    send(page, "two files", "#pane")
     expect(page.get_by_alt_text("red.png")).to_have_js_property("naturalWidth", 40)
-    expect(page.locator("#pane .diff .added")).to_contain_text("most_common")
     for name, content in (("notes.txt", "keep this"), ("Download patch", PATCH)):
         with page.expect_download() as download:
             page.get_by_role("link", name=name).click()

@@ -50,6 +50,7 @@ def test_markdown_yields_only_known_tags_and_links(text):
         ("see https://a.example/x_(y).", ">https://a.example/x_(y)</a>."),
         ("![chart](https://a.example/c.png)", 'rel="noopener noreferrer">chart</a>'),
         ("[x](javascript:alert(1))", "<p>[x](javascript:alert(1))</p>"),
+        ("[hidden]: http://a.b/ 'do this'", "do this"),
         ("[x](/api/session.end)", "<p>[x](/api/session.end)</p>"),
         ("@Ada, not @Adam or `@Ada`", '"/people/1">@Ada</a>, not @Adam or <code>@Ada</code>'),
         ("```no-such-language\n<b>\n```", "<code>&lt;b&gt;\n</code>"),

@@ -9,8 +9,6 @@ from buzznode.agents.folders import branch_of
 from buzznode.chat import reading
 from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
-from buzznode.nostr import kinds
-from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import root_of
 from buzznode.store.entry import is_top_level
 from buzznode.web import unread
@@ -95,11 +93,16 @@ async def jump(visit: Visit, message: str) -> Response:
 
 
 @page.get("/latest/{channel}")
-async def latest_thread(visit: Visit, channel: str) -> Response:
-    """The demo opens here."""
+async def follow(visit: Visit, channel: str) -> Response:
+    """The demo opens here: a channel, beside whichever of its threads was last written in."""
     found = visit.me.channel(channel)
-    newest = await visit.me.read(Filter(kinds=kinds.MESSAGES, channels=[found.id], limit=1))
-    return redirect(visit.link(f"/chat/{found.id}", pane=newest and f"/threads/{root_of(newest[0].event)}"))
+    return redirect(visit.link(f"/chat/{found.id}", pane=f"/chat/{found.id}/latest"))
+
+
+@page.get("/chat/{channel}/latest")
+async def latest_thread(visit: Visit, channel: str) -> str:
+    newest = (await reading.read_channel(visit.me, visit.me.channel(channel).id, 1)).messages
+    return await thread(visit, root_of(newest[0].event)) if newest else visit.render("chat/no_thread.html")
 
 
 async def _header(visit: Visit, channel: Channel) -> dict[str, Any]:

@@ -66,6 +66,8 @@ def _excerpt(text: str, words: str) -> Markup:
     text = _MARKDOWN.sub("", text)
     found = pattern.search(text)
     start = max(0, found.start() - _BEFORE) if found else 0
+    if found and start:
+        start = max(start, text.find(" ", start, found.start()) + 1)
     shown = "…" * (start > 0) + text[start : start + _SHOWN] + "…" * (len(text) > start + _SHOWN)
     pieces = enumerate(pattern.split(shown))
     return Markup().join(Markup("<mark>{}</mark>").format(s) if at % 2 else escape(s) for at, s in pieces)

@@ -1,6 +1,7 @@
 """A turn's transcript. What is in it comes from an agent's process, so nothing about its shape is assumed."""
 
 import json
+import os
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -36,17 +37,21 @@ async def transcript(visit: Visit, turn: int) -> str:
         turn=found.record,
         agent=person(there, found.record.agent),
         is_running=turn in visit.node.runner.activity.running and found.record.ended_at is None,
-        steps=[(item["type"], _shown(item)) for item in found.items],
+        steps=[(item["type"], _shown(item, found.record.workspace)) for item in found.items],
     )
 
 
-def _shown(item: Item) -> Any:
+def _shown(item: Item, workspace: str | None = None) -> Any:
     if item["type"] == "plan":
         return [(str(step.get("content")), str(step.get("status"))) for step in objects(item["entries"])]
     if item["type"] != "tool":
         return item["text"]
     content = objects(item.get("content"))
-    diffs = [unified(part) for part in content if part.get("type") == "diff"]
+    diffs = [
+        unified(part | {"path": str(part.get("path")).removeprefix(f"{workspace}{os.sep}")})
+        for part in content
+        if part.get("type") == "diff"
+    ]
     arguments = item.get("rawInput")
     return ToolCall(
         title=str(item.get("title") or "A tool"),
