@@ -64,13 +64,15 @@ def load(port: int, pid: int, events: int, *options: str) -> Report:
     return report
 
 
-def run_node(events: int, stored: int = 0) -> Report:
+def run_node(events: int, stored: int = 0, *, preload: bool = False) -> Report:
     print(f"Running buzznode with {stored + events:,} events", file=sys.stderr)
     port, options = free_port(), [f"--stored={corpus(stored)}"] if stored else []
     with filled_home(stored) as environment:
+        home = Path(environment["BUZZNODE_HOME"])
+        options += [f"--preload={home / 'communities'}"] * preload
         with running([*BUZZNODE, "up", "--port", str(port), "--no-open"], environment) as pid:
             report = load(port, pid, events, f"--owner-key={OWNER_KEY}", *options)
-        return saved(report, "buzznode", stored + events, Path(environment["BUZZNODE_HOME"]))
+        return saved(report, "buzznode", stored + events, home)
 
 
 def run_rust_nostr(events: int) -> Report:
@@ -108,7 +110,9 @@ def compare(events: int) -> None:
 
 def scale(events: int) -> None:
     """The same load, on an empty node and on one that already holds ten times as much."""
-    small, large = run_node(events), run_node(events, stored=events * 10)
+    small, large = run_node(events, preload=True), run_node(events, stored=events * 10, preload=True)
+    # Or the larger would be read from the disk, and the smaller, which was just written, from memory.
+    print("Both files are in the system's cache.\n")
     heading("buzznode", f"{events:,} events", f"{events * 11:,} events", "Ratio", "Target", "")
     for shape, label in (QUERIES | {"search": "Search"}).items():
         before, after = (figure(report, f"{shape}.serial.p50_ms") for report in (small, large))
