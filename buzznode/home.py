@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from buzznode.errors import BuzzError
+from buzznode.errors import BuzzError, naming_disk_faults
 
 DEFAULT_PORT = 2899
 
@@ -45,15 +45,19 @@ class Home:
     def locked(self) -> Iterator[None]:
         """Create the folder if need be and hold it. The OS lets go when the process ends, however it ends."""
         try:
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.chmod(0o700)
-            lock = self._lock.open("wb")
+            with naming_disk_faults(self.path):
+                self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+                self.path.chmod(0o700)
+                lock = self._lock.open("wb")
         except OSError as error:
-            raise BuzzError(f"cannot use {self.path} as the home folder: {error.strerror}") from None
-        with lock:
+            raise self._unusable(error) from None
+        with lock, naming_disk_faults(self.path):
             if not _try_lock(lock.fileno()):
                 holder = self._holder.read_text() if self._holder.exists() else "unknown"
-                raise HomeInUse(f"another buzznode (process {holder}) is using {self.path}")
+                raise HomeInUse(
+                    f"another buzznode (process {holder}) is using {self.path}:"
+                    " stop it, or choose another folder with --home"
+                )
             self._holder.write_text(str(os.getpid()))
             self._address.unlink(missing_ok=True)  # left by a node that was killed
             try:
@@ -74,8 +78,16 @@ class Home:
             with self._lock.open("rb") as lock:
                 # After a kill, another program may have the port. It must not be sent the token.
                 return None if _try_lock(lock.fileno()) else address
-        except (FileNotFoundError, NotADirectoryError):
+        except (FileNotFoundError, NotADirectoryError, ValueError):  # a power cut may leave the file empty
             return None
+        except OSError as error:
+            raise self._unusable(error) from None
+
+    def _unusable(self, error: OSError) -> BuzzError:
+        return BuzzError(
+            f"cannot use {self.path} as the home folder: {error.strerror}."
+            " Make it a folder of your own, or choose another with --home"
+        )
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -28,7 +28,7 @@ from buzznode.store.formats import NODE
 from buzznode.store.keys import Keys
 from buzznode.store.settings import put_setting, read_setting
 from buzznode.sync.service import Sync
-from buzznode.tasks import background, running
+from buzznode.tasks import background, keep_running, running
 from buzznode.tools.bundled import bundled_tools
 from buzznode.tools.table import Toolbox
 from buzznode.web.services import Services
@@ -62,9 +62,12 @@ class _FirstRun(msgspec.Struct):
 async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> AsyncIterator[Services]:
     """Hold a home and open what is in it. Nothing is served and no agent runs until `serving`."""
     missing = BuzzError(f"there is no node in {home.path} yet; run `buzznode init`")
-    if setup is None and not home.database.exists():
+    if setup is None and not (home.database.exists() or _has_history(home)):
         raise missing
     with home.locked():
+        if _has_history(home) and not (home.database.exists() and home.database.stat().st_size):
+            # Going on would make a new identity, with no rights in the history that is here.
+            raise BuzzError(f"{home.database}, which holds your keys, is gone: restore it from a backup")
         async with open_database(home.database, NODE) as db, background() as nursery:
             if identity := read_setting(db, "identity", Identity):
                 keys = Keys(db, await unlock(identity.vault))
@@ -105,12 +108,16 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
     async with background() as nursery:
         await nursery.start(node.plugins.run)  # first, since they add agent types, tools and sources
         nursery.start_soon(serve, listeners, app, relay)
-        nursery.start_soon(node.attention.run)
+        nursery.start_soon(keep_running, "Attention", node.attention.run)
         await nursery.start(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
         nursery.start_soon(node.sync.run, relay)
-        nursery.start_soon(serve_public, node, relay)
+        nursery.start_soon(keep_running, "the public listener", partial(serve_public, node, relay))
         node.home.announce(Address(node.port, token))
         yield
+
+
+def _has_history(home: Home) -> bool:
+    return any(home.communities.glob("*.db"))
 
 
 async def _create_identity(db: Database, keys: Keys, setup: Setup) -> Identity:

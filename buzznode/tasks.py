@@ -1,13 +1,19 @@
 """Background tasks that last as long as a block, and waiting by the wall clock."""
 
+import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from math import inf
 
 import trio
 
+from buzznode.errors import BuzzError
+
 _CLOCK_CHECK_SECONDS = 30
+RESTART_SECONDS = 5
+
+logger = logging.getLogger(__name__)
 
 
 @asynccontextmanager
@@ -29,6 +35,26 @@ async def running(service: Callable[[], Awaitable[object]]) -> AsyncIterator[Non
     async with background() as nursery:
         nursery.start_soon(service)
         yield
+
+
+@contextmanager
+def contained(what: str) -> Iterator[None]:
+    """Log a failure of work that nobody waits for, which would otherwise take the whole node down."""
+    try:
+        yield
+    except* (BuzzError, OSError) as errors:
+        logger.error("%s failed: %s", what, errors.exceptions[0])
+    except* Exception:
+        logger.exception("%s failed", what)
+
+
+async def keep_running(what: str, service: Callable[[], Awaitable[object]]) -> None:
+    """Run `service` to its end, starting it again after each failure, such as a write on a full disk."""
+    while True:
+        with contained(what):
+            await service()
+            return
+        await trio.sleep(RESTART_SECONDS)
 
 
 def seconds_until(due: float) -> float:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Awaitable, Callable
 
-import trio
 from msgspec.structs import replace
 
 from buzznode.agents.eligibility import is_answered, refusal
@@ -12,9 +11,10 @@ from buzznode.agents.holds import mark_held
 from buzznode.agents.registry import Agent
 from buzznode.agents.rules import CHAT_KINDS, MENTIONS, first_match
 from buzznode.agents.runtime import Runtime
-from buzznode.agents.wakes import Hold, Wake
+from buzznode.agents.wakes import NODE_FAULT, Hold, Wake
 from buzznode.chat.directory import directory_of
 from buzznode.community.community import Community
+from buzznode.community.live_content import speaks_for
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
@@ -22,12 +22,12 @@ from buzznode.nostr.event import Event
 from buzznode.nostr.threads import ANSWERS_TAG, root_of, time_ms
 from buzznode.store.entry import Entry, Origin
 from buzznode.store.settings import put_position, read_position
+from buzznode.tasks import contained
 
 LATE_SECONDS = 3600
 CONTROL_WORDS = ("!cancel", "!rotate", "!shutdown")
 _FOLLOWER = "mentions"
 _SAVE_EVERY = 2000  # events that woke nobody, which are harmless to read again
-_RETRY_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -54,13 +54,9 @@ class Admission:
             self.position = max(self.position, earliest)
             changes.notify("admitted", self._community.id)
             batch = await self._community.log.after(self.position)
-            try:
-                await self._admit(batch.entries, self._agents(), batch.upto)
-                self._settle_answered_elsewhere(batch.entries)
-                self.position = batch.upto
-            except BuzzError as error:
-                logger.error("could not record mentions, and will try again: %s", error)
-                await trio.sleep(_RETRY_SECONDS)
+            await self._admit(batch.entries, self._agents(), batch.upto)
+            self._settle_answered_elsewhere(batch.entries)
+            self.position = batch.upto
 
     async def revisit(self, agent: Agent, after: int) -> None:
         """Admit mentions from before the agent was here, as for one that has moved from another node."""
@@ -93,7 +89,8 @@ class Admission:
             self._saved = upto
         for wake in wakes:
             if wake.label in CONTROL_WORDS and wake.state == "silent":
-                await self._obey(wake, wake.label)
+                with contained(wake.label):
+                    await self._obey(wake, wake.label)
             elif wake.state == "held":
                 await mark_held(runtime, wake)
 
@@ -115,7 +112,11 @@ class Admission:
         if channel is None or event.kind in kinds.CONTROL or event.kind in kinds.LOCAL_ONLY:
             return []
         listening = [key for key in subscribers if key in channel.members]
-        return [*event.values("p"), *listening, *(channel.members if channel.is_dm else ())]
+        return [
+            *event.values("p"),
+            *listening,
+            *(channel.members if channel.is_dm or channel.is_solo else ()),
+        ]
 
     def _wake_for(self, agent: Agent, entry: Entry) -> Wake | None:
         community, event = self._community, entry.event
@@ -123,8 +124,12 @@ class Admission:
             return None
         # An edit is the same mention as the message that it edits.
         message = community.log.get(event.tag("e") or "") if event.kind == kinds.EDIT else entry
-        label = self._reason_to_wake(agent, entry)
-        if message is None or label is None or message.event.pubkey == agent.pubkey:
+        if message is None or message.event.pubkey == agent.pubkey:
+            return None
+        # A replicated edit can name any event.
+        if message.channel != entry.channel or not speaks_for(
+            community.state, event.pubkey, message.event.pubkey
+        ):
             return None
         wake = Wake(
             agent=agent.pubkey,
@@ -134,12 +139,19 @@ class Admission:
             channel=entry.channel,
             root=root_of(message.event),
             author=event.pubkey,
-            label=label,
             seq=entry.seq,
             at_ms=time_ms(message.event),
-            hops=hops_of(self._runtime, community, agent.pubkey, event),
         )
-        self._judge(wake, agent, entry)
+        try:
+            if (label := self._reason_to_wake(agent, entry)) is None:
+                return None
+            wake.label, wake.hops = label, hops_of(self._runtime, community, agent.pubkey, event)
+            self._judge(wake, agent, entry)
+        except BuzzError:
+            raise  # a read failed, and the whole batch is tried again
+        except Exception:  # trying again would meet the same fault, and hold up every later mention
+            logger.exception("could not judge event %s", event.id)
+            wake.state, wake.reason = "refused", NODE_FAULT
         return wake
 
     def _reason_to_wake(self, agent: Agent, entry: Entry) -> str | None:
@@ -158,6 +170,9 @@ class Admission:
                 and not _is_agent(self._community, event)
             )
             return "mention" if mentioned or is_to_it else None
+        if channel.is_solo and event.kind in kinds.MESSAGES and not _is_agent(self._community, event):
+            agents = [key for key in channel.members if key in self._community.state.owners]
+            mentioned |= agents == [agent.pubkey] and channel.members.keys().isdisjoint(event.values("p"))
         rule = first_match(agent.config.rules or MENTIONS, event, channel.id, mentioned=mentioned)
         if rule is None or not (mentioned or self._answers(agent, event, is_dm=channel.is_dm)):
             return None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 #: Gets a topic and the thing that changed: `agent` (its key), `wake`, `approval`, `activity` (a turn's
-#: record), `conversation` (its key) or `admitted` (a community's id).
+#: record), `conversation` (its key), `admitted` (a community's id) or `disk` (its fault, or `None`).
 Listener = Callable[[str, object], None]
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from buzznode.agents.places import Place
 from buzznode.agents.wakes import Wake, Wakes
 from buzznode.chat.member import Member
+from buzznode.errors import BuzzError
 from buzznode.nostr.event import Tag
 from buzznode.nostr.threads import ANSWERS_TAG
 
@@ -47,7 +48,12 @@ class Grant:
         if fresh := [wake for wake in self.wakes if not wake.acted]:
             for wake in fresh:
                 wake.acted = True
-            await self.store.save(fresh)
+            try:
+                await self.store.save(fresh)
+            except BuzzError:
+                for wake in fresh:  # or the next action would go ahead unrecorded
+                    wake.acted = False
+                raise
 
 
 class Grants:

@@ -1,5 +1,6 @@
 """The scheduler: which queued wake runs when. Limits delay a wake and never drop it."""
 
+import logging
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -12,17 +13,20 @@ from buzznode.agents import prompts
 from buzznode.agents.budgets import next_midnight
 from buzznode.agents.conversation import Conversation
 from buzznode.agents.eligibility import is_answered, refusal
-from buzznode.agents.places import Place, place_of
+from buzznode.agents.holds import mark_held
+from buzznode.agents.places import Place, place_of, reachable
 from buzznode.agents.registry import PARALLEL_TURNS, Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.turn import Turn, wants_own_turn
-from buzznode.agents.wakes import MENTION_LANE, Wake
+from buzznode.agents.wakes import MENTION_LANE, NODE_FAULT, Wake
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
-from buzznode.tasks import seconds_until
+from buzznode.tasks import contained, seconds_until
 
 PARALLEL_LANES = 8  # for each agent, beside its mention lane
 MAX_IDLE_PROCESSES = 12  # a coding agent's process takes a few hundred MB
+
+logger = logging.getLogger(__name__)
 
 
 class Lanes:
@@ -35,6 +39,7 @@ class Lanes:
         self._due = trio.Event()
         self._steering: set[int] = set()  # wakes on their way into a running turn
         self._superseded: set[str] = set()
+        self._telling = trio.Lock()
 
     @property
     def is_running(self) -> bool:
@@ -87,7 +92,8 @@ class Lanes:
     def _on_change(self, topic: str, subject: object) -> None:
         if topic == "agent":
             self._agent_changed(str(subject))
-        if topic in ("agent", "conversation") or (isinstance(subject, Wake) and subject.state == "queued"):
+        is_queued = isinstance(subject, Wake) and subject.state == "queued"
+        if topic in ("agent", "conversation", "disk") or is_queued:
             self._due.set()
 
     def _agent_changed(self, pubkey: str) -> None:
@@ -109,6 +115,8 @@ class Lanes:
     def _dispatch(self) -> float:
         """Start all that can start, and return when to look again."""
         runtime, now, next_due = self._runtime, time.time(), inf
+        if runtime.wakes.fault:  # a turn that cannot be recorded would run again after a crash
+            return inf
         obstacles: dict[tuple[str, str], str | None] = {}
         passed_over: set[str] = set()  # a conversation or a lane keeps its order
         for wake in sorted(
@@ -116,15 +124,19 @@ class Lanes:
         ):
             if wake.hold == "budget" and wake.not_before <= now:
                 runtime.wakes.move(wake, "queued")
-            if wake.state == "queued" or wake.hold == "budget":
-                agent, community = runtime.agents.get(wake.agent), runtime.communities.get(wake.community)
-                if agent is None or community is None or community.id not in agent.communities:
+            agent, community = runtime.agents.get(wake.agent), runtime.communities.get(wake.community)
+            if agent is None or community is None or community.id not in agent.communities:
+                if wake.state != "running":
                     runtime.wakes.move(wake, "refused", "The agent is no longer in this community.")
-                    continue
+            elif wake.state == "queued" or wake.hold == "budget":
                 if (agent.pubkey, community.id) not in obstacles:
                     obstacles[agent.pubkey, community.id] = self.obstacle(agent, community)
                 if not obstacles[agent.pubkey, community.id]:
-                    self._consider(wake, agent, community, now, passed_over)
+                    try:
+                        self._consider(wake, agent, community, now, passed_over)
+                    except Exception:
+                        logger.exception("could not start wake %s", wake.id)
+                        runtime.wakes.move(wake, "failed", NODE_FAULT)
                     next_due = min(next_due, wake.not_before if wake.not_before > now else inf)
         self._tidy()
         return next_due
@@ -171,7 +183,15 @@ class Lanes:
         elif reason := runtime.budgets.exhausted(agent):
             wake.not_before = next_midnight()
             runtime.wakes.move(wake, "held", reason, "budget")
+        if self._nursery and wake.author and not runtime.is_ours(wake.author, community):
+            self._nursery.start_soon(self._tell_sender, wake)
         return wake.state == "queued"
+
+    async def _tell_sender(self, wake: Wake) -> None:
+        """Whether a limit holds their mention. They cannot see the wake, which is on this node."""
+        async with self._telling:
+            with contained("marking a held mention"):
+                await mark_held(self._runtime, wake, held=wake.state == "held")
 
     def _offer(self, wake: Wake, agent: Agent, community: Community, place: Place, turn: Turn) -> None:
         """Bring a message to the turn that is running in its conversation, if the agent is set to."""
@@ -190,7 +210,8 @@ class Lanes:
 
     async def _steer(self, wake: Wake, turn: Turn) -> None:
         try:
-            await turn.steer(wake)
+            with contained("steering a turn"):
+                await turn.steer(wake)
         finally:
             self._steering.remove(wake.id)
             self._due.set()
@@ -201,19 +222,22 @@ class Lanes:
         conversation = self.conversation(agent, community, place)
         notice = prompts.SUPERSEDES if place.conversation in self._superseded else ""
         self._superseded.discard(place.conversation)
+        place = reachable(place, community)
         turn = self.turns[place.conversation] = Turn(self._runtime, agent, conversation, place, wake, notice)
         self._nursery.start_soon(self._run_turn, conversation, turn)
 
     async def _run_turn(self, conversation: Conversation, turn: Turn) -> None:
         try:
-            await turn.run()
-            if turn.place.scope == "standalone":
-                await conversation.forget()
+            with contained("a turn"):
+                await turn.run()
+                if turn.place.scope == "standalone":
+                    await conversation.forget()
         finally:
             del self.turns[conversation.key]
             conversation.rest()
             self._runtime.changes.notify("conversation", conversation.key)
-        await turn.report()
+        with contained("a turn's report"):
+            await turn.report()
 
     def _tidy(self) -> None:
         idle = [conversation for key, conversation in self.conversations.items() if not self._is_busy(key)]

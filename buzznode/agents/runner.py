@@ -13,7 +13,7 @@ from buzznode.agents.controls import Controls
 from buzznode.agents.holds import mark_held
 from buzznode.agents.lanes import Lanes
 from buzznode.agents.notes import check_text
-from buzznode.agents.places import Place, place_of
+from buzznode.agents.places import Place, place_of, reachable
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import MENTION_LANE, Wake
@@ -25,6 +25,7 @@ from buzznode.home import Home
 from buzznode.nostr.threads import root_of
 from buzznode.store.database import Connection, Database
 from buzznode.store.keys import Keys
+from buzznode.tasks import keep_running, running
 
 MAX_WAITING_WAKES = 32  # without a message, for each agent in its mention lane
 
@@ -56,19 +57,21 @@ class Runner(Runtime):
         admission = self._admissions[community.id] = Admission(self, community, self.controls.obey)
         self.changes.notify("admitted", community.id)
         with community.log.listening(self.controls.on_entries):
-            await admission.follow()
+            await keep_running("recording mentions", admission.follow)
 
     async def run(self, mcp_url: str, task_status: trio.TaskStatus[None]) -> None:
         """Run agents until cancelled."""
         self.mcp_url = mcp_url
-        await self.lanes.run(task_status)
+        async with running(self.wakes.save_after_faults):
+            await self.lanes.run(task_status)
 
     def is_caught_up(self, community: Community) -> bool:
         """Whether every mention in the log has its wake."""
         return community.id in self._admissions and self._admissions[community.id].is_caught_up()
 
     async def catch_up(self, community: Community) -> None:
-        while not self.is_caught_up(community):
+        """On a disk that takes no writes, this does not wait for it to be put right."""
+        while not (self.is_caught_up(community) or self.wakes.fault):
             await self.changes.next().wait()
 
     async def revisit(self, agent: Agent, community: Community, after: int) -> None:
@@ -85,9 +88,10 @@ class Runner(Runtime):
     def obstacle(self, wake: Wake) -> str | None:
         """What keeps a queued wake waiting until the owner acts."""
         agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
-        return (
-            self.lanes.obstacle(agent, community) if wake.state == "queued" and agent and community else None
-        )
+        if not (wake.state == "queued" and agent and community):
+            return None
+        fault = self.wakes.fault and f"It waits, because {self.wakes.fault}."
+        return self.lanes.obstacle(agent, community) or fault
 
     def explain(self, wake: Wake) -> str:
         """Why it is in its state, as of now."""
@@ -172,7 +176,7 @@ class Runner(Runtime):
             await self.budgets.renew(wake.agent)
             self.changes.notify("agent", wake.agent)
         elif wake.hold == "hops":
-            wake.hops = 0
+            wake.hops, wake.continued = 0, True
         await mark_held(self, wake, held=False)
         if wake.state == "held":
             await self._queue_again(wake)
@@ -200,21 +204,25 @@ class Runner(Runtime):
         agent, community, place = self.locate(wake)
         if wake.state != "silent" or not wake.unposted or place.channel is None:
             raise BuzzError(f"wake {wake.id} left nothing to post")
-        await outcomes.post_unposted(self, self.agents.member(agent, community), place, wake)
+        await outcomes.post_unposted(
+            self, self.agents.member(agent, community), reachable(place, community), wake
+        )
 
     async def decide(self, approval_id: int, *, allow: bool, always: str | None = None) -> Approval:
         """Answer a request. Approving one that has expired also has the agent take it up again."""
         approval = await self.approvals.decide(approval_id, allow=allow, always=always)
-        if approval.state == "granted":
+        if approval.state == "granted" and not approval.watch:
             wake = self.wakes.get(approval.wake)
+            will_ask = wake.state == "queued" or (wake.state == "running" and wake.turn != approval.turn)
             if wake.state == "interrupted":
                 await self.retry(wake)
-            elif wake.state != "queued":  # else it is about to ask again anyway
+            elif not will_ask:
                 agent, community, place = self.locate(wake)
                 text = approval.summary
-                await self.wake(
+                wake = await self.wake(
                     agent, community, source="approval", text=text, channel=place.channel, root=place.root
                 )
+                self.approvals.pass_to(approval, wake)
         return approval
 
     async def _queue_again(self, wake: Wake) -> None:

@@ -2,21 +2,26 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
+import trio
 
+from buzznode import tasks
 from buzznode.agents.changes import Changes
 from buzznode.errors import BuzzError
 from buzznode.nostr.event import encode
 from buzznode.store.background import log_failure
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Connection, Database, StorageError
+from buzznode.store.settings import put_setting
 
 State = Literal["queued", "running", "answered", "silent", "failed", "held", "refused", "interrupted"]
 #: Why a wake waits for the owner. `resume` goes with the state `interrupted`, the others with `held`.
 Hold = Literal["sender", "import", "late", "hops", "budget", "resume"]
 
 MENTION_LANE = ""
+NODE_FAULT = "The node met a fault of its own; see its log."
 
 
 class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
@@ -33,6 +38,7 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     seq: int = 0  # the end of the history that goes with it
     at_ms: int = 0
     hops: int = 0  # agents' turns since a person spoke
+    continued: bool = False  # the owner let its chain go on, so `hops` began again
     lane: str = MENTION_LANE  # wakes that share any other lane run one at a time
 
     state: State = "queued"
@@ -54,6 +60,10 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
         return self.source == "message"
 
     @property
+    def is_from_agent(self) -> bool:
+        return bool(self.hops) or self.continued
+
+    @property
     def may_go_on(self) -> bool:
         return self.state == "answered" and self.unfinished
 
@@ -73,6 +83,7 @@ class Wakes:
         stored = (_decode(json) for (json,) in db.rows("SELECT json FROM wakes WHERE is_open ORDER BY id"))
         self.open = {wake.id: wake for wake in stored}
         self._unsaved: dict[int, Wake] = {}  # newer than their rows
+        self.fault: str | None = None  # why some could not be saved, until they have been
 
     def get(self, wake_id: int) -> Wake:
         for wake in self._select("id = ?", wake_id):
@@ -100,7 +111,11 @@ class Wakes:
             if also:
                 also(db)
 
-        await self._db.write(store)
+        try:
+            await self._db.write(store)
+        except StorageError as error:
+            self._note_fault(error)
+            raise
         for wake in wakes:
             self._track(wake)
 
@@ -111,7 +126,9 @@ class Wakes:
 
         def saved(_: object, error: Exception | None) -> None:
             log_failure(_, error)
-            if not error and row == _row(wake):
+            if isinstance(error, StorageError):
+                self._note_fault(error)
+            elif not error and row == _row(wake):
                 self._unsaved.pop(wake.id, None)
 
         self._unsaved[wake.id] = wake
@@ -122,6 +139,31 @@ class Wakes:
         """Return once these, as they are now, are on disk."""
         rows = list(map(_row, wakes))
         await self._db.write(lambda db: _update(db, rows))
+
+    async def save_after_faults(self) -> None:
+        """Until cancelled, write again whatever the disk has refused."""
+        while True:
+            while not self.fault:
+                await self._changes.next().wait()
+            await trio.sleep(tasks.RESTART_SECONDS)
+            with suppress(StorageError):
+                await self._save_unsaved()
+
+    async def _save_unsaved(self) -> None:
+        rows = list(map(_row, self._unsaved.values()))
+
+        def store(db: Connection) -> None:
+            _update(db, rows)
+            put_setting(db, "disk_worked_at", time.time())  # so that there is always something to write
+
+        await self._db.write(store)
+        self._unsaved = {key: wake for key, wake in self._unsaved.items() if _row(wake) not in rows}
+        self.fault = None
+        self._changes.notify("disk", None)
+
+    def _note_fault(self, error: StorageError) -> None:
+        self.fault = str(error)
+        self._changes.notify("disk", self.fault)
 
     def _track(self, wake: Wake) -> None:
         if wake.is_open:

@@ -89,6 +89,7 @@ def run_until_signalled(home: Home, main: Callable[[], Awaitable[T]]) -> T | Non
         return None
 
     handler = RotatingFileHandler(home.log, maxBytes=1 << 20, backupCount=1, encoding="utf-8", delay=True)
+    logging.raiseExceptions = False  # on a full disk the log fails too
     logging.basicConfig(
         handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s", force=True
     )

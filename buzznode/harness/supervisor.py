@@ -124,7 +124,8 @@ class Supervisor:
                 await child.end()
                 for pipe in filter(None, (child.stdout, child.stderr)):
                     await pipe.aclose()
-            record.unlink(missing_ok=True)
+            with suppress(OSError):  # a disk that has failed may have become read-only
+                record.unlink()
 
     async def run(
         self, command: Sequence[str], *, cwd: Path | None = None, env: Mapping[str, str] | None = None

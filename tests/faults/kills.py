@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import trio
@@ -36,40 +37,27 @@ async def run(scene, kills, seed, progress=lambda number: None):
 async def _kill_under_load(scene, victim, chance):
     killed = False
 
-    async def repeat(step, pause, chance):
-        """A failure before the kill is a real one."""
+    async def repeat(action, pause, chance):
         try:
-            await step(lambda: trio.sleep(chance.uniform(0, 2 * pause)))
+            async with scene.socket() if action in (scene.publish, scene.alert) else nullcontext() as client:
+                while await trio.sleep(chance.uniform(0, 2 * pause)) is None and not killed:
+                    await (action(client) if client else action())
         except* CUT_OFF:
-            if not killed:
+            if not killed:  # a failure before the kill is a real one
                 raise
-
-    def calling(action):
-        async def step(pause):
-            while await pause() is None and not killed:
-                await action()
-
-        return step
-
-    def on_a_socket(action):
-        async def step(pause):
-            async with scene.socket() as client:
-                await calling(lambda: action(client))(pause)
-
-        return step
 
     verb, seconds = chance.choice(["work", "think"]), chance.uniform(0, LONGEST_ROUND_SECONDS)
     load = [
-        (on_a_socket(scene.publish), 0.01),
-        (on_a_socket(scene.alert), 0.1),
-        (calling(lambda: scene.mention(verb)), 0.1),
-        (calling(scene.write_at_bos), 0.05),
-        (calling(scene.sync), 0.15),
-        (calling(lambda: scene.import_file(IMPORTED_EVENTS)), 0.2),
+        (scene.publish, 0.01),
+        (scene.alert, 0.1),
+        (lambda: scene.mention(verb), 0.1),
+        (scene.write_at_bos, 0.05),
+        (scene.sync, 0.15),
+        (lambda: scene.import_file(IMPORTED_EVENTS), 0.2),
     ]
     async with trio.open_nursery() as nursery:
-        for step, pause in load:
-            nursery.start_soon(repeat, step, pause, random.Random(chance.random()))
+        for action, pause in load:
+            nursery.start_soon(repeat, action, pause, random.Random(chance.random()))
         await trio.sleep(seconds)
         killed = True
         victim.stop(kill=True)
@@ -79,7 +67,8 @@ def _kill_while_starting(node, seconds):
     """Once as it has just become ready, and once while it recovers from that."""
     node.stop(kill=True)
     command = [*node.command, "up", "--no-open", "--port", "0"]
-    with subprocess.Popen(command, env=node.env, cwd=node.folder, stdout=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": node.stderr}
+    with subprocess.Popen(command, env=node.env, cwd=node.folder, **quiet) as process:
         time.sleep(seconds)
         process.kill()
 

@@ -50,7 +50,12 @@ def rows(path, sql):
 
 
 async def call(node, operation, /, **arguments):
-    return await trio.to_thread.run_sync(partial(node.call, operation, **arguments))
+    try:
+        return await trio.to_thread.run_sync(partial(node.call, operation, **arguments))
+    except AssertionError as error:
+        if "item" in error.args[0]:
+            raise ConnectionError("the reply ended before its result") from None
+        raise
 
 
 class Scene:
@@ -146,7 +151,7 @@ class Scene:
     async def finish(self):
         """Let everything settle, then check that it all happened, and once."""
         with trio.fail_after(PATIENCE_SECONDS):
-            while not self.alerts <= self._delivered().keys():
+            while not self.alerts <= self._delivered().keys():  # noqa: ASYNC110 (another process does it)
                 await trio.sleep(0.1)
         for wake in await call(self.ada, "wake.settle"):
             assert wake["state"] == "interrupted", wake

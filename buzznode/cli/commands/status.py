@@ -27,6 +27,8 @@ def _as_text(status: dict[str, Any]) -> str:
         ("relay", status["relay"]),
         ("version", f"{status['version']}, SQLite {status['sqlite']}"),
     ]
+    if status["fault"]:
+        rows.append(("fault", status["fault"]))
     if status["approvals"]:
         rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
     if status["held"]:

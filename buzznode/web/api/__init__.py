@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
-from buzznode.errors import BuzzError
+from buzznode.errors import BuzzError, naming_disk_faults
 from buzznode.tools.signature import checked_arguments
 from buzznode.web.services import Services
 
@@ -51,4 +51,5 @@ async def perform(call: Call, name: str, arguments: object) -> Any:
         import_module(f"{__name__}.{module}")
     if name not in _operations:
         raise BuzzError(f"the node has no operation {name!r}; if buzznode was upgraded, restart the node")
-    return await _operations[name](call, **checked_arguments(_operations[name], arguments))
+    with naming_disk_faults(call.node.home.path):
+        return await _operations[name](call, **checked_arguments(_operations[name], arguments))

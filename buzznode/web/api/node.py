@@ -40,6 +40,7 @@ async def status(call: Call) -> dict[str, Any]:
         "peers": await perform(call, "peer.list", {}),
         "incoming": await perform(call, "peer.incoming", {}),
         "drafts": len(Drafts(node.runner).waiting()),
+        "fault": node.runner.wakes.fault,
         "sqlite": apsw.sqlite_lib_version(),
     }
 
