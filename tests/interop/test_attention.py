@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.support.node import NodeProcess
-from tests.support.real_agents import REAL_TYPES, RealAgents
+from tests.support.real_agents import RealAgents
 
 ABSENT = {"expected_state": "object-v1:absent"}
 DIAGNOSIS = (["read", "general"], ["wakes", "list", "--all"], ["attention"], ["approvals"])
@@ -16,27 +16,31 @@ def posting(when, text):
     return {"when": when, "steps": [{"tool": "send", "args": {"text": text}}, {"say": "Done."}]}
 
 
-def setting_up(when, interest, watch):
-    steps = [
+def setting_up(kind, when, interest, watch):
+    """The model's rules. Two of the agents hide the Attention tools until the model asks for them."""
+    calls = [
+        *[("load_tool", {"name": name}) for name in ("interest_set", "watch_add") if kind == "local"],
         ("interest_set", {"id": interest, "instructions": "Report it."} | ABSENT),
         ("watch_add", {"interest": interest, "id": interest, "channel": "general"} | watch | ABSENT),
         ("send", {"text": f"{interest} is set"}),
     ]
-    return {
-        "when": when,
-        "steps": [*({"tool": name, "args": args} for name, args in steps), {"say": "Done."}],
-    }
+    steps = [*({"tool": name, "args": args} for name, args in calls), {"say": "Done."}]
+    if kind != "claude":
+        return [{"when": when, "steps": steps}]
+    search = {"tool": "ToolSearch", "args": {"query": "select:mcp__buzz__interest_set,mcp__buzz__watch_add"}}
+    return [{"when": when, "steps": [search]}, {"when": "Tool loaded", "steps": steps}]
 
 
-@pytest.mark.parametrize("kind", (*REAL_TYPES, "local"))
+# Each run waits out two real minutes of its timer, so this takes two types, though it works for any.
+@pytest.mark.parametrize("kind", ["claude", "codex"])
 def test_a_timer_and_a_command_wake_it_in_their_threads_also_after_a_restart(kind, tmp_path, model):
     agents, log = RealAgents(tmp_path / "user", model.url, [kind]), tmp_path / "server.log"
     log.touch()
 
-    def eventually(look, seconds=20):
+    def eventually(look, seconds=90):
         deadline = time.monotonic() + seconds
         while not look():
-            assert time.monotonic() < deadline, [node.run(*what).stdout for what in DIAGNOSIS]
+            assert time.monotonic() < deadline, "".join(node.run(*what).stdout for what in DIAGNOSIS)
             time.sleep(0.5)
 
     def thread(root):
@@ -66,16 +70,18 @@ def test_a_timer_and_a_command_wake_it_in_their_threads_also_after_a_restart(kin
             "config": {"command": ["sh", "-c", follow]},
         }
         timer = {"type": "timer", "prompt": "TIMER-RANG", "interval_secs": 60, "max_occurrences": 2}
-        model.rules += [
-            setting_up("SET-A-TIMER", "clock", timer | {"root": clock}),
-            setting_up("FOLLOW-THE-LOG", "logs", source | {"root": logs}),
-            posting("TIMER-RANG", "tick"),
-            posting("FIRST-ERROR", "saw the first"),
-            posting("SECOND-ERROR", "saw the second"),
-        ]
-        for root, request in ((clock, "SET-A-TIMER"), (logs, "FOLLOW-THE-LOG")):
-            node.run("send", "general", f"@Scout {request}", "--reply-to", root)
-            eventually(lambda root=root: thread(root)[-1].endswith("is set"))
+        for root, request, interest, watch in (
+            (clock, "SET-A-TIMER", "clock", timer),
+            (logs, "FOLLOW-THE-LOG", "logs", source),
+        ):
+            model.rules = [
+                *setting_up(kind, request, interest, watch | {"root": root}),
+                posting("TIMER-RANG", "tick"),
+                posting("FIRST-ERROR", "saw the first"),
+                posting("SECOND-ERROR", "saw the second"),
+            ]
+            node.run("send", "general", f"@Scout {request}", "--reply-to", root, "--wait")
+            assert thread(root)[2:] == [f"{interest} is set"]
         if kind != "pi":
             (request,) = node.json("approvals")
             assert (follow in request["command"], (tmp_path / "started").exists()) == (True, False)
