@@ -152,6 +152,10 @@ class Host:
         shape()
         return Settings(Store(self._runner.db, f"{self.name}/settings"), shape, check)
 
+    def announce(self) -> None:
+        """Say that the plugin's data has changed. Open pages that show it are drawn again."""
+        self._runner.changes.notify(f"plugin:{self.name}", None)
+
     # Agents
 
     def agents(self, community: str | None = None) -> list[Agent]:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import asynccontextmanager, closing
 from http.client import HTTPConnection
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -19,6 +20,7 @@ from buzznode.web.api import Call, perform
 from buzznode.web.server import listen
 
 PATIENCE_SECONDS = 60  # only a failing test waits this long
+NO_GH = Path(__file__).with_name("no_gh")  # first on PATH, so that no link in a test leads to GitHub
 
 
 def reply(text="done", **arguments):
@@ -137,7 +139,8 @@ class NodeProcess:
     def __init__(self, folder, env=None, command=(sys.executable, "-m", "buzznode")):
         folder.mkdir(exist_ok=True)
         self.folder, self.command, self.home = folder, list(command), folder / "home"
-        self.env = {"PATH": os.defpath, "HOME": str(folder), "SHELL": "/bin/false", "LANG": "C.UTF-8"}
+        path = f"{NO_GH}{os.pathsep}{os.defpath}"
+        self.env = {"PATH": path, "HOME": str(folder), "SHELL": "/bin/false", "LANG": "C.UTF-8"}
         self.env |= {"BUZZNODE_HOME": str(self.home), "BUZZNODE_PASSPHRASE": "made up"} | (env or {})
         self.process = self.url = None
         self.stderr = None  # a file for what the running node says there

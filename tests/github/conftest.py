@@ -1,0 +1,2 @@
+from tests.support.attention import clock, rig  # noqa: F401
+from tests.support.github import github  # noqa: F401
