@@ -8,7 +8,6 @@ from buzznode.community.replication import replicate
 from buzznode.nostr import kinds
 from buzznode.store.entry import Origin
 from buzznode.web import addressing, unread
-from buzznode.web.pages.turns import _shown
 from buzznode.web.views import stretch
 from tests.support.ui_scene import add_person, say
 
@@ -84,10 +83,3 @@ async def test_a_flood_does_not_bury_a_mention_and_a_deleted_message_is_not_unre
     assert await unread.tallies(db, me) == {node.general: (unread.KEPT, 0)}
     await node.call("unread.clear", channel="general")
     assert await unread.tallies(db, me) == {}
-
-
-def test_a_transcript_takes_whatever_shape_an_agent_sends():
-    assert _shown({"type": "plan", "entries": [{"content": "a", "status": "pending"}, 7]}) == [
-        ("a", "pending")
-    ]
-    assert _shown({"type": "tool", "content": "[too long to keep]", "title": 3, "kind": []}).title == "3"

@@ -59,7 +59,7 @@ def test_each_mention_that_does_not_run_says_why_and_offers_the_fix(site, browse
     expect(message(page, "ponder")).to_contain_text("1 reply")
 
     failed = site.send("@Helper sign this")
-    expect(message(page, "sign this").get_by_role("link", name="Sign in", exact=True)).to_be_visible()
+    expect(message(page, "sign this").get_by_role("button", name="Sign in", exact=True)).to_be_visible()
     first = site.wakes(failed)[0].turn
     page.get_by_role("button", name="Retry").click()
     site.until(lambda: site.local.wakes(failed)[0].turn != first)

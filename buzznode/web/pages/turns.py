@@ -41,7 +41,7 @@ async def transcript(visit: Visit, turn: int) -> str:
     )
 
 
-def _shown(item: Item, workspace: str | None = None) -> Any:
+def _shown(item: Item, workspace: str | None) -> Any:
     if item["type"] == "plan":
         return [(str(step.get("content")), str(step.get("status"))) for step in objects(item["entries"])]
     if item["type"] != "tool":

@@ -83,7 +83,7 @@ def _remedies(visit: Visit, wake: Wake) -> list[Remedy]:
         start = _operation("agent.edit", agent=wake.agent, settings={"stopped": False})
         remedies.append(Remedy("Start it", start))
     if wake.state == "failed" and "not signed in" in wake.reason:
-        remedies.append(Remedy("Sign in", {"href": visit.link(f"/agents/{wake.agent}")}))
+        remedies.append(Remedy("Sign in", {"data-dialog": f"/dialogs/sign-in/{agent.config.type}"}))
     for action in actions_for(wake):
         label = "Continue" if action == "release" and wake.hold in PAUSES else action.capitalize()
         remedies.append(Remedy(label, _operation("wake.act", action=action, wakes=[wake.id])))

@@ -1,0 +1,107 @@
+"""States of the chat pages that need no browser to see."""
+
+import subprocess
+from html import unescape
+
+from starlette.requests import Request
+
+from buzznode.agents import approvals
+from buzznode.agents.activity import Transcript
+from buzznode.agents.life.pictures import set_picture
+from buzznode.community.replication import replicate
+from buzznode.nostr import kinds
+from buzznode.nostr.threads import reply_tags
+from buzznode.store.entry import Origin
+from buzznode.web.pages import answer, route_for
+from tests.support.community import picture
+from tests.support.hosted_buzz import hosted_buzz
+from tests.support.node import on_request, reply
+from tests.support.ui_scene import add_person
+from tests.sync.hosted.scene import Scene
+
+
+async def get(node, url, status=200):
+    path, _, query = url.partition("?")
+    scope = {"type": "http", "method": "GET", "path": path, "headers": []}
+    scope["query_string"] = f"community={node.community.id}&{query}".encode()
+    response = await answer(node.services, Request(scope), route_for(Request(scope)))
+    assert response.status_code == status, response.body
+    return unescape(response.body.decode())
+
+
+async def test_a_message_shows_whether_a_hosted_relay_has_it(tmp_path):
+    async with hosted_buzz() as buzz, (scene := Scene(buzz, tmp_path)).node() as node:
+        await node.send("too late")
+        assert "waiting for the relay" in await get(node, "/chat/general")
+        buzz.write(scene.grace, 9002, [["h", scene.general], ["archived", "true"]])
+        await node.sync()
+        shown = await get(node, f"/chat/{scene.general}")
+        assert "invalid: channel is archived" in shown
+        assert 'data-op="outbox.retry"' in shown
+        assert "composer" not in shown
+
+
+async def test_a_long_thread_is_paged_and_reaches_back_to_a_wanted_reply(node):
+    mira, root = await add_person(node, "Mira"), await node.send("the root")
+    tags, start = [["h", node.general], *reply_tags(root)], node.community.founding.created_at
+    replies = [mira.sign(kinds.MESSAGE, tags, f"needle {n}.", start - 200 + n) for n in range(120)]
+    await replicate(node.community, replies, Origin.SYNCED)
+    shown = await get(node, f"/threads/{root}")
+    assert shown.index("the root") < shown.index("Show earlier replies") < shown.index("needle 20.")
+    assert "needle 19." not in shown
+    assert "needle 3." in await get(node, f"/threads/{root}?at={replies[3].id}")
+    assert "count=60" in await get(node, "/search/results?q=needle")
+    assert (await get(node, "/search/results?q=needle&count=240")).count("<mark>") == 120
+    await node.call("message.delete", message=root)
+    assert "The first message was deleted" in await get(node, f"/threads/{root}")
+
+
+async def test_a_thread_names_its_branch(node, tmp_path):
+    for command in ("init -q", "-c user.name=a -c user.email=a@b commit -q --allow-empty -m a"):
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)  # noqa: ASYNC221
+    await node.call("folder.bind", channel="general", folder=str(tmp_path), worktree=True)
+    root = await node.send("work")
+    assert f"buzz/{root[:12]}" in await get(node, f"/threads/{root}")
+
+
+async def test_the_inbox_offers_to_resume_an_expired_request_and_to_enable_attention(node, monkeypatch):
+    monkeypatch.setattr(approvals, "APPROVAL_SECONDS", 0)
+    arguments = {"id": "a", "instructions": "Watch.", "expected_state": "object-v1:absent"}
+    watch = on_request("watch", {"tool": "interest_set", "args": arguments}, reply())
+    await node.add_agent("Scout", watch, on_request("run", {"run": ["true"]}, denied=[reply()]))
+    await node.ask("@Scout run")
+    await node.ask("@Scout watch")
+    shown = await get(node, "/inbox")
+    assert "Approve and resume" in shown
+    assert "Enable and retry" in shown
+
+
+async def test_a_transcript_shows_a_plan_and_takes_any_shape_of_tool_call(node):
+    await node.add_agent("Planner", on_request("go", reply()))
+    (wake,) = node.wakes(await node.ask("@Planner go"))
+    transcript = Transcript(node.runner.activity.transcript(wake.turn).record)
+    transcript.observe({"sessionUpdate": "plan", "entries": [{"content": "Weigh", "status": "completed"}, 7]})
+    transcript.observe({"sessionUpdate": "tool_call", "title": 345, "kind": [], "content": "odd"})
+    node.runner.activity.running[wake.turn] = transcript
+    shown = await get(node, f"/turns/{wake.turn}")
+    assert "Done:</span> Weigh" in shown
+    assert ">345<" in shown
+
+
+async def test_only_a_stored_picture_is_shown(node):
+    mira = await add_person(node, "Mira")
+    await mira.update_profile(picture="https://pictures.example/mira.png")
+    assert "<img" not in await get(node, f"/people/{mira.pubkey}")
+    await set_picture(mira, picture("PNG"))
+    assert f'<img src="/pictures/{mira.pubkey}/' in await get(node, f"/people/{mira.pubkey}")
+
+
+async def test_a_wrong_address_is_refused_in_words(node):
+    for url, words in (
+        ("/chat/absent", "no channel is called"),
+        ("/chat/general/stretch?after=x", "not a position"),
+        ("/threads/x", "has not reached this node"),
+        ("/turns/x", "not valid"),
+        ("/messages/x", "no message has"),
+    ):
+        assert words in await get(node, url, 400)
