@@ -14,7 +14,6 @@ from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import NODE_FAULT, Hold, Wake
 from buzznode.chat.directory import directory_of
 from buzznode.community.community import Community
-from buzznode.community.live_content import speaks_for
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
@@ -125,11 +124,6 @@ class Admission:
         # An edit is the same mention as the message that it edits.
         message = community.log.get(event.tag("e") or "") if event.kind == kinds.EDIT else entry
         if message is None or message.event.pubkey == agent.pubkey:
-            return None
-        # A replicated edit can name any event.
-        if message.channel != entry.channel or not speaks_for(
-            community.state, event.pubkey, message.event.pubkey
-        ):
             return None
         wake = Wake(
             agent=agent.pubkey,

@@ -11,7 +11,7 @@ import trio
 
 from buzznode.agents.changes import Changes
 from buzznode.agents.policy import command_words, is_inside
-from buzznode.agents.wakes import Wake
+from buzznode.agents.wakes import Wake, Wakes
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action
 from buzznode.home import Home
@@ -21,7 +21,8 @@ from buzznode.store.database import Database
 
 APPROVAL_SECONDS = 30 * 60
 
-#: `expired` stays in the inbox. Approving it then makes it `granted`, until the agent asks again.
+#: `expired` stays in the inbox. Approving it then makes it `granted`, until the agent asks again
+#: or the wake that takes it up is over.
 State = Literal["pending", "allowed", "denied", "expired", "granted", "withdrawn"]
 
 
@@ -38,6 +39,7 @@ class Approval(msgspec.Struct, kw_only=True, eq=False):
     detail: str
     asked_at: float
     watch: str = ""  # the id of the watch that would keep it running; such a request never expires
+    turn: int | None = None
     state: State = "pending"
 
     @property
@@ -51,7 +53,9 @@ class Approval(msgspec.Struct, kw_only=True, eq=False):
     @property
     def subject(self) -> tuple[object, ...]:
         """What must be the same for a later request to be the one that was approved."""
-        return self.agent, self.folder, self.kind, self.cwd, self.paths, self.command or self.detail
+        tool = self.title if self.kind == "other" else ""
+        where = self.agent, self.watch, self.folder, self.cwd, self.paths
+        return *where, self.kind, tool, self.command or self.detail
 
 
 class ApprovalRule(msgspec.Struct):
@@ -62,7 +66,8 @@ class ApprovalRule(msgspec.Struct):
 
 
 class Approvals:
-    def __init__(self, home: Home, db: Database, changes: Changes) -> None:
+    def __init__(self, home: Home, db: Database, wakes: Wakes, changes: Changes) -> None:
+        self._wakes = wakes
         self._home = home
         self._db = db
         self._changes = changes
@@ -102,11 +107,17 @@ class Approvals:
             detail=action.detail,
             asked_at=time.time(),
             watch=watch,
+            turn=wake.turn,
         )
-        for earlier in self._open.values():
-            if earlier.state == "granted" and earlier.subject == approval.subject:
+        for earlier in list(self._open.values()):
+            is_same = earlier.subject == approval.subject
+            if earlier.state == "granted" and not (earlier.watch or earlier.wake in self._wakes.open):
+                self._set(earlier, "withdrawn")
+            elif earlier.state == "granted" and is_same:
                 self._set(earlier, "allowed")
                 return True
+            elif earlier.state == "expired" and is_same and earlier.wake == wake.id:
+                self._set(earlier, "withdrawn")  # this one takes its place
         self._set(approval, "pending")
         try:
             with trio.move_on_after(inf if watch else APPROVAL_SECONDS) as waiting:
@@ -130,7 +141,14 @@ class Approvals:
             self._set(approval, "allowed" if allow else "denied")
         elif approval.state == "expired":
             self._set(approval, "granted" if allow else "denied")
+        else:
+            raise BuzzError(f"the rule is saved, but request {approval_id} is not waiting any more")
         return approval
+
+    def pass_to(self, approval: Approval, wake: Wake) -> None:
+        """Let a late approval last as long as this wake, which takes the work up again."""
+        approval.wake = wake.id
+        self._set(approval, approval.state)
 
     async def _save_rule(self, approval: Approval, prefix_text: str) -> None:
         words = command_words(approval.command)

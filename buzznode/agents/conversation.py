@@ -1,10 +1,12 @@
 """One agent's conversation in one place: its process, started on demand and stopped when idle."""
 
 import shutil
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
 from hashlib import sha256
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import trio
@@ -23,6 +25,7 @@ from buzznode.harness.contract import Action, Listener, Session, SessionSpec
 from buzznode.home import Home
 from buzznode.nostr.event import encode
 from buzznode.store.background import write_soon
+from buzznode.tasks import contained
 
 IDLE_SECONDS = 15 * 60
 _TRACKED_THREADS = 200
@@ -75,11 +78,12 @@ class Conversation:
         spec = self._spec(agent, workspace)
         opened_with = (spec, runtime.hooks.tools_version())
         if self.session is None or self._opened_with != opened_with or self._lifetime.cancel_called:
-            self._lifetime.cancel()
+            self.close()
+            self._lifetime = trio.CancelScope()  # from now, so that `close` also ends one that is starting
             grant = Grant(runtime.agents.member(agent, self.community), place, workspace, runtime.wakes)
-            await self._nursery.start(self._host, spec, grant)
+            session = await self._nursery.start(self._host, spec, grant, self._lifetime)
             self._opened_with = opened_with
-        assert self.session
+            return cast(Session, session), grant
         assert self.grant
         self.grant.place = place
         return self.session, self.grant
@@ -95,11 +99,13 @@ class Conversation:
     async def forget(self) -> None:
         """End the process, and have the next turn begin afresh."""
         self.close()
-        self._saved = _Saved()
+        # With no wait before this, or the next turn's process could get in first and hold it while idle.
         with trio.CancelScope(shield=True):
-            await self._runtime.db.execute("DELETE FROM conversations WHERE key = ?", self.key)
             async with self._process:
+                self._saved = _Saved()
+                await self._runtime.db.execute("DELETE FROM conversations WHERE key = ?", self.key)
                 await trio.to_thread.run_sync(shutil.rmtree, self._state_dir, True)
+        self._runtime.changes.notify("conversation", self.key)
 
     def seen(self, place: Place) -> int | None:
         return self._saved.seen.get(place.root or "")
@@ -140,36 +146,47 @@ class Conversation:
             spec = adjust(agent, spec)
         return spec
 
-    async def _host(self, spec: SessionSpec, grant: Grant, task_status: trio.TaskStatus[None]) -> None:
+    async def _host(
+        self,
+        spec: SessionSpec,
+        grant: Grant,
+        lifetime: trio.CancelScope,
+        task_status: trio.TaskStatus[Session],
+    ) -> None:
+        """A failure to start is the caller's. After that, nobody would catch one."""
+        try:
+            with ExitStack() as once_started:
+                async with self._running(spec, grant) as session:
+                    once_started.enter_context(contained("ending an agent's process"))
+                    task_status.started(session)
+                    with lifetime:
+                        await session.wait_closed()
+        finally:
+            self._runtime.changes.notify("conversation", self.key)
+
+    @asynccontextmanager
+    async def _running(self, spec: SessionSpec, grant: Grant) -> AsyncIterator[Session]:
         runtime = self._runtime
         persona = sha256(encode([spec.type, spec.command, spec.system_prompt])).hexdigest()
         core = prompts.core_memory(Memory(grant.member, runtime.owner.pubkey))
-        try:
-            async with self._process:
-                with runtime.grants.issue(grant) as token:
-                    spec = replace(
-                        spec,
-                        system_prompt=prompts.joined([spec.system_prompt, core]),
-                        mcp_token=token,
-                        env=spec.env | shim_environment(runtime.home, runtime.mcp_url, token, path=""),
-                        resume_id=self._saved.session if self._saved.persona == persona else None,
-                    )
-                    async with runtime.launcher.open(spec, self) as session:
-                        if not session.resumed:
-                            self._saved = _Saved(session.id, persona)
-                            self._save()
-                        await self._keep(session, grant, task_status)
-        finally:
-            runtime.changes.notify("conversation", self.key)
-
-    async def _keep(self, session: Session, grant: Grant, task_status: trio.TaskStatus[None]) -> None:
-        self.session, self.grant, self._lifetime = session, grant, trio.CancelScope()
-        try:
-            task_status.started()
-            with self._lifetime:
-                await session.wait_closed()
-        finally:
-            self.session = self.grant = None
+        async with self._process:
+            with runtime.grants.issue(grant) as token:
+                spec = replace(
+                    spec,
+                    system_prompt=prompts.joined([spec.system_prompt, core]),
+                    mcp_token=token,
+                    env=spec.env | shim_environment(runtime.home, runtime.mcp_url, token, path=""),
+                    resume_id=self._saved.session if self._saved.persona == persona else None,
+                )
+                async with runtime.launcher.open(spec, self) as session:
+                    if not session.resumed:
+                        self._saved = _Saved(session.id, persona)
+                        self._save()
+                    self.session, self.grant = session, grant
+                    try:
+                        yield session
+                    finally:
+                        self.session = self.grant = None
 
     def _save(self) -> None:
         sql = "INSERT OR REPLACE INTO conversations VALUES (?, ?, ?)"

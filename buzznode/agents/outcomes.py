@@ -1,6 +1,7 @@
 """What becomes of a wake when its turn ends, well or badly. No way out of here is silent."""
 
 import logging
+import re
 import time
 from pathlib import Path
 
@@ -8,11 +9,13 @@ from buzznode.agents.eligibility import is_answered
 from buzznode.agents.grants import HOPS_TAG
 from buzznode.agents.places import Place
 from buzznode.agents.runtime import Runtime
+from buzznode.agents.sharing.text_rules import without_credentials
 from buzznode.agents.wakes import Wake
 from buzznode.chat import posting
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
+from buzznode.harness.contract import LAST_OUTPUT
 from buzznode.nostr.event import Tag
 from buzznode.nostr.threads import ANSWERS_TAG
 
@@ -20,13 +23,15 @@ MAX_ATTEMPTS = 3  # every delivery counts: after a failure, a crash or a steer t
 FIRST_RETRY_SECONDS = 2
 MAX_UNPOSTED_CHARACTERS = 16_000
 REPORT_CHARACTERS = 500
+# Two parts at least, so that an agent's `/login` stays; and never the path of a URL.
+_PATH = re.compile(r"(?<![\w:/.])(~|[A-Za-z]:)?[/\\][^\s/\\]+[/\\][^\s'\"`]*[^\s'\"`.,:;)]")
 
 logger = logging.getLogger(__name__)
 
 
 def is_owed_an_answer(wake: Wake) -> bool:
     """A person's mention is. An agent's, a rule's match or a watch may well end in silence."""
-    return wake.has_message and not wake.hops and wake.label == "mention" and not wake.posted
+    return wake.has_message and not wake.is_from_agent and wake.label == "mention" and not wake.posted
 
 
 async def settle_finished(
@@ -69,17 +74,13 @@ async def settle_failed(
         else:
             given_up.append(wake)
     if given_up and place.channel:
-        # Others read this, and it may sync: paths on this machine stay out of it.
-        public = reason.replace(str(runtime.home.path), "…").replace(str(Path.home()), "~")[
-            :REPORT_CHARACTERS
-        ]
+        report = f"⚠️ I could not finish. {_for_others(runtime, given_up[0], reason)}"
         try:
-            await _post(
-                member, place, given_up[0], f"⚠️ I could not finish. {public}", [["p", runtime.owner.pubkey]]
-            )
+            await _post(member, place, given_up[0], report, [["p", runtime.owner.pubkey]])
         except BuzzError as error:
             logger.warning("could not report a failed turn: %s", error)
     for wake in given_up:
+        wake.unfinished = wake.posted
         runtime.wakes.move(wake, "answered" if wake.posted else "failed", reason)
 
 
@@ -96,6 +97,19 @@ def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: st
         runtime.wakes.move(wake, "interrupted", f"{why} in the middle of the turn.", "resume")
     else:
         runtime.wakes.move(wake, "queued")
+
+
+def _for_others(runtime: Runtime, wake: Wake, reason: str) -> str:
+    """A report is read by others and may sync. The whole reason stays with the wake, for the owner."""
+    agent, binding = runtime.agents.get(wake.agent), runtime.folders.binding(wake.community, wake.channel)
+    folders = (runtime.home.path, Path.home(), agent and agent.config.workspace, binding and binding.folder)
+    text = reason.partition(LAST_OUTPUT)[0]
+    # By name first, since a folder may have spaces in it.
+    for folder in sorted(
+        (str(each) for each in folders if each and len(str(each)) > 1), key=len, reverse=True
+    ):
+        text = text.replace(folder, "…")
+    return without_credentials(_PATH.sub("…", text))[:REPORT_CHARACTERS]
 
 
 def _only_owner_reads(runtime: Runtime, community: Community, place: Place) -> bool:

@@ -96,7 +96,7 @@ def context(member: Member, place: Place, owner: str) -> str:
     members = [f"@{directory.label(key)} ({_standing(member, key, owner)})" for key in others]
     lines = [
         f"Scope: {place.scope}",
-        f"Channel: {quoted(channels.title(member, channel))} ({channel.id})",
+        f"Channel: {quoted(clipped(channels.title(member, channel), 300))} ({channel.id})",
         *([f"Topic: {quoted(clipped(channel.topic, 300))}"] if channel.topic else []),
         f"Members: {quoted(members)}",
         *([f"Thread root: {place.root}"] if place.root else []),
@@ -129,7 +129,7 @@ def request(member: Member, wake: Wake, message: Message, owner: str, *, steerin
             "buzz-event",
             f"This matched your {quoted(wake.label)}. Post only if you have something to add.",
         )
-    elif wake.hops:
+    elif wake.is_from_agent:
         name, lead = (
             "buzz-event",
             "An agent mentioned you. Do what it needs and `send` the result, if there is one.",

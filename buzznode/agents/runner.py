@@ -40,6 +40,7 @@ class Runner(Runtime):
         self.lanes = Lanes(self)
         self.controls = Controls(self, self.lanes)
         self._admissions: dict[str, Admission] = {}
+        self._posting = trio.Lock()
 
     async def recover(self) -> None:
         """Put right what a node that was killed left behind."""
@@ -202,11 +203,12 @@ class Runner(Runtime):
     async def post(self, wake: Wake) -> None:
         """Post what the agent said and did not post."""
         agent, community, place = self.locate(wake)
-        if wake.state != "silent" or not wake.unposted or place.channel is None:
-            raise BuzzError(f"wake {wake.id} left nothing to post")
-        await outcomes.post_unposted(
-            self, self.agents.member(agent, community), reachable(place, community), wake
-        )
+        async with self._posting:  # so that a second click finds nothing left
+            wake = self.wakes.get(wake.id)
+            if wake.state != "silent" or not wake.unposted or place.channel is None:
+                raise BuzzError(f"wake {wake.id} left nothing to post")
+            member = self.agents.member(agent, community)
+            await outcomes.post_unposted(self, member, reachable(place, community), wake)
 
     async def decide(self, approval_id: int, *, allow: bool, always: str | None = None) -> Approval:
         """Answer a request. Approving one that has expired also has the agent take it up again."""

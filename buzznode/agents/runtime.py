@@ -52,7 +52,7 @@ class Runtime:
         self.launcher = Launcher(home)
         self.agents = Agents(db, keys, owner, communities, self.launcher, self.changes)
         self.wakes = Wakes(db, self.changes)
-        self.approvals = Approvals(home, db, self.changes)
+        self.approvals = Approvals(home, db, self.wakes, self.changes)
         self.activity = Activity(db, self.changes)
         self.budgets = Budgets(db, self.activity)
         self.folders = Folders(home, db, self.launcher.supervisor)

@@ -18,7 +18,7 @@ from buzznode.agents.policy import needs_no_approval
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.signals import Signals
-from buzznode.agents.wakes import Wake
+from buzznode.agents.wakes import NODE_FAULT, Wake
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action, AgentError, Session, TurnResult, Usage
 from buzznode.tasks import background
@@ -125,27 +125,26 @@ class Turn:
         if self.record.session:
             await self._signals.finish(self._error)
 
-    async def steer(self, wake: Wake) -> bool:
+    async def steer(self, wake: Wake) -> None:
         """Add a message to the running turn. If that fails, the wake is still queued."""
         async with self._steering:
             if not (self._open and self.can_steer and wake.state == "queued"):
-                return False
+                return
             (session, grant), seen = self._open, self._conversation.seen(self.place) or 0
             try:
                 text = await steering_text(self._runtime, self._member, self.place, wake, seen)
             except BuzzError:
-                return False
+                return
             wake.steered = True
             await self._runtime.wakes.save([wake])  # before any post can name it
             if not (self.can_steer and wake.state == "queued" and await session.steer(text)):
                 wake.steered = False
-                return False
+                return
             self.wakes.append(wake)
             self.take(wake)
             grant.hops = max(grant.hops, wake.hops) if wake.hops else 0  # a person has spoken
             self._transcript.add("prompt", text)
             self._conversation.note_seen(self.place, wake.seq)
-            return True
 
     def interrupt(self, reason: str) -> None:
         """End the turn on purpose, keeping the session."""
@@ -208,9 +207,8 @@ class Turn:
         self.record.session, self.record.workspace = session.id, str(grant.workspace)
         grant.wakes, grant.hops, grant.is_final = self.wakes, wake.hops, False
         self._open = session, grant
-        runtime.changes.notify(
-            "conversation", conversation.key
-        )  # messages that came meanwhile can be steered
+        # Messages that came meanwhile can now be steered in.
+        runtime.changes.notify("conversation", conversation.key)
         try:
             result = await self._prompt(session, briefing.text)
             conversation.note_seen(self.place, wake.seq)
@@ -255,6 +253,7 @@ class Turn:
                 outcomes.settle_cut_short(runtime, self._conversation.community, wake, self._cut_short)
         elif self._interruption:
             for wake in self.wakes:
+                wake.unfinished = wake.posted
                 runtime.wakes.move(wake, "answered" if wake.posted else "interrupted", self._interruption)
         elif result.stop_reason in _BAD_ENDINGS:
             raise AgentError(_BAD_ENDINGS[result.stop_reason])
@@ -267,7 +266,7 @@ class Turn:
             return
         if not isinstance(error, BuzzError | OSError):
             logger.error("turn %s failed", self.record.id, exc_info=error)
-            error = BuzzError(f"The node failed while running the turn; see {self._runtime.home.log}.")
+            error = BuzzError(NODE_FAULT)
         self._error = str(error)
         self._transcript.add("error", self._error)
         retryable = isinstance(error, AgentError) and error.retryable

@@ -12,6 +12,7 @@ import msgspec
 import trio
 
 from buzznode.harness import wire
+from buzznode.harness.contract import LAST_OUTPUT
 from buzznode.harness.supervisor import Child, keep_tail
 from buzznode.harness.wire import Json, RpcError, dig
 
@@ -75,7 +76,7 @@ class Connection:
 
     def last_words(self) -> str:
         text = self._stderr.decode(errors="replace").strip()
-        return f" Its last output:\n{text}" if text else ""
+        return LAST_OUTPUT + text if text else ""
 
     async def close(self, reason: str, patience: float = EXIT_SECONDS) -> None:
         """End the process tree. Whoever still waits for a reply is given `reason`."""

@@ -7,6 +7,9 @@ import msgspec
 
 from buzznode.errors import BuzzError
 
+#: In an error, what comes before the end of the agent's own stderr, which may hold anything.
+LAST_OUTPUT = " Its last output:\n"
+
 
 class AgentError(BuzzError):
     """The agent could not start or finish a turn. The message names the cause and the way out."""

@@ -1,6 +1,6 @@
 import pytest
 
-from buzznode.agents.approvals import APPROVAL_SECONDS
+from buzznode.agents.approvals import APPROVAL_SECONDS, Approval, Approvals
 from buzznode.agents.policy import command_words, needs_no_approval
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action
@@ -133,3 +133,77 @@ def test_what_needs_no_approval(tmp_path, kind, path, is_free):
 def test_no_rule_matches_a_command_that_does_more_than_its_words(tail):
     assert command_words("git status 'a b'") == ["git", "status", "a b"]
     assert command_words(f"git status {tail}") == []
+
+
+async def expire(mock_clock, node):
+    """A request that timed out, in a turn that then ended."""
+    message = await node.send("@Doer touch one")
+    approval = await pending(node)
+    mock_clock.jump(APPROVAL_SECONDS + 1)
+    await node.wake_in(message, "answered")
+    return approval
+
+
+async def test_a_late_approval_that_goes_unused_lapses(mock_clock, node):
+    await node.add_agent("Doer", TOUCH)
+    approval = await expire(mock_clock, node)
+    await node.call("approval.decide", approval=approval.id, allow=True)
+    await node.call("wake.settle")
+
+    await node.send("@Doer touch one")
+    await node.call("wake.settle")
+
+    assert (files(node), [each["state"] for each in await node.call("approval.list")]) == ([], ["pending"])
+
+
+def test_a_late_approval_is_for_that_tool_alone():
+    def request(title):
+        facts = {"id": 1, "wake": 1, "agent": "a", "folder": "f", "paths": [], "asked_at": 0}
+        return Approval(kind="other", title=title, command=None, cwd=None, detail="", **facts)
+
+    assert request("list_jars").subject == request("list_jars").subject != request("break_jars").subject
+
+
+@pytest.mark.parametrize("always", [None, ""])
+async def test_allowing_a_request_as_its_turn_ends_is_refused(node, monkeypatch, always):
+    await node.add_agent("Doer", TOUCH)
+    message = await node.send("@Doer touch one")
+    approval, usual = await pending(node), Approvals._save_rule
+
+    async def interrupt():
+        await node.call("agent.control", agent="Doer", action="interrupt")
+        await node.wake_in(message, "interrupted")
+
+    async def slowly(*arguments):
+        await interrupt()
+        await usual(*arguments)
+
+    monkeypatch.setattr(Approvals, "_save_rule", slowly)
+    if always is None:
+        await interrupt()
+
+    with pytest.raises(BuzzError, match="not waiting"):
+        await node.call("approval.decide", approval=approval.id, allow=True, always=always)
+
+
+@pytest.mark.parametrize("asks_first", [True, False])
+def test_a_request_that_a_kill_cut_off_is_one_request_and_runs_once(node_process, tmp_path, asks_first):
+    node, gate = node_process.start(), tmp_path / "go"
+    steps = [{"wait_for": str(gate)}, {"run": ["true"]}, reply("ran it")]
+    node.add_agent("Doer", {"when": "", "steps": steps})
+    gate.touch()
+    node.call("message.send", channel="general", text="@Doer go")
+    node.settle()
+    node.call("agent.device", hop_limit=9)  # once this is on disk, so is the request
+    node.stop(kill=True)
+    if not asks_first:
+        gate.unlink()
+    node.start()
+    if asks_first:
+        node.settle()
+
+    (request,) = node.call("approval.list")
+    node.call("approval.decide", approval=request["id"], allow=True)
+    gate.touch()
+
+    assert (node.settle(), node.call("approval.list"), node.texts()[1:]) == ([], [], ["ran it"])

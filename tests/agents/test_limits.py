@@ -1,12 +1,15 @@
 import time
 
 import pytest
+import trio
 
+from buzznode.agents.holds import HELD_EMOJI
 from buzznode.agents.runner import MAX_WAITING_WAKES, LaneFull
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
-from tests.support.community import publish
-from tests.support.node import on_request, reply, running_node
+from buzznode.nostr import kinds
+from tests.support.community import enrol, publish, visible
+from tests.support.node import PATIENCE_SECONDS, on_request, reply, running_node
 
 
 async def held(node):
@@ -110,3 +113,34 @@ async def test_wakes_without_a_message_are_bounded(node):
         await wake()
     with pytest.raises(LaneFull):
         await wake()
+
+
+async def test_continuing_a_chain_does_not_pass_an_agent_off_as_a_person(node):
+    await node.call("agent.device", hop_limit=1)
+    await node.add_agent("Teller", on_request("", reply("@Quiet for your information")))
+    await node.add_agent("Quiet", on_request("", {"say": "Nothing to add."}))
+    await node.ask("@Teller go")
+
+    await node.call("wake.act", action="release")
+    await node.call("wake.settle")
+
+    (prompt,) = node.prompts("Quiet")
+    assert ("An agent mentioned you" in prompt, len(await node.texts())) == (True, 2)
+
+
+async def test_a_teammate_sees_that_a_spent_budget_holds_their_mention(node):
+    agent = await node.add_agent("Echo", on_request("", reply()), respond_to="anyone", daily_turns=0)
+    teammate = await enrol(node.community)
+
+    async def marks():
+        return [each.content for each in await visible(node.community, teammate, kinds=[kinds.REACTION])]
+
+    async def until_marks(wanted):
+        with trio.fail_after(PATIENCE_SECONDS):
+            while (head := node.community.log.head) and await marks() != wanted:
+                await node.community.log.after(head)
+
+    await publish(node.community, teammate, 9, [["h", node.general], ["p", agent.pubkey]], "hello")
+    await until_marks([HELD_EMOJI])
+    await node.call("agent.edit", agent="Echo", settings={"daily_turns": 1})
+    await until_marks([])

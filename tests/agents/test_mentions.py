@@ -5,7 +5,7 @@ from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
-from tests.support.community import publish, visible
+from tests.support.community import enrol, publish, visible
 from tests.support.node import on_request, reply, running_node
 
 
@@ -149,3 +149,24 @@ async def test_a_second_agent_cannot_take_the_name_of_the_first(node):
     await node.add_agent("Écho")
     with pytest.raises(BuzzError, match="already have an agent"):
         await node.add_agent("e\u0301CHO")
+
+
+async def test_a_solo_chat_needs_no_mention_unless_it_is_for_someone_else(node):
+    await node.call("channel.create", name="solo", solo=True)
+    await node.add_agent("Echo", on_request("", reply("heard")), channels=["solo"])
+    teammate = await enrol(node.community)
+    await node.call("channel.add", channel="solo", member=teammate.pubkey)
+
+    await node.ask("for you", "solo", mentions=[teammate.pubkey])
+    await node.ask("plain", "solo")
+
+    assert await node.texts("solo") == ["for you", "plain", "heard"]
+
+
+async def test_a_deleted_agent_leaves_nothing_waiting_for_the_owner(node):
+    await node.add_agent("Echo", respond_to="nobody")
+    message = await node.ask("@Echo hello")
+
+    await node.call("life.delete", agent="Echo")
+
+    assert "no longer" in (await node.wake_in(message, "refused")).reason

@@ -1,8 +1,10 @@
 """A turn that fails, says nothing or is cut short never does so silently."""
 
 import time
+from contextlib import suppress
 
 import pytest
+import trio
 
 from buzznode.agents import outcomes
 from buzznode.errors import BuzzError
@@ -188,3 +190,33 @@ async def test_a_reply_that_may_not_have_been_the_last_leaves_the_turn_resumable
 
         assert await node.call("wake.settle") == []
         assert (await node.texts(thread=first))[2:] == ["about the first", "resumed"]
+
+
+async def test_a_turn_that_fails_after_a_first_word_can_be_resumed(node):
+    await node.add_agent(
+        "Frail",
+        {"when": "<resumed>", "steps": [reply("finished")]},
+        on_request("", reply("on it"), {"exit": 3}),
+    )
+    message = await node.ask("@Frail hello")
+
+    await node.call("wake.act", action="resume", wakes=[node.wakes(message)[0].id])
+
+    await node.call("wake.settle")
+    assert (await node.texts())[-1] == "finished"
+
+
+async def test_pressing_post_twice_posts_once(node):
+    await enrol(node.community)
+    await node.add_agent("Shy", on_request("", {"say": "Private thoughts."}))
+    (wake,) = node.wakes(await node.ask("@Shy hello"))
+
+    async def post():
+        with suppress(BuzzError):
+            await node.call("wake.act", action="post", wakes=[wake.id])
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(post)
+        nursery.start_soon(post)
+
+    assert await node.texts() == ["@Shy hello", "Private thoughts."]

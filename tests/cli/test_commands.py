@@ -56,6 +56,7 @@ def test_stopping_approving_and_releasing_from_the_terminal(node_process):
     node.run("wakes", "release", "--all")
     assert node.settle() == []
     assert len(node.json("agent", "activity", "Maker")) == 2
+    assert "1 of 1 turns, an unknown part of $25.00" in node.run("agent", "show", "Maker").stdout
 
 
 def test_mistakes_get_a_message_and_no_traceback(node_process):

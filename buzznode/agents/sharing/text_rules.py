@@ -59,5 +59,11 @@ def screen(what: str, text: str) -> None:
             raise BuzzError(f"line {_line_of(found)} of {what} looks like {sort}; take it out before sharing")
 
 
+def without_credentials(text: str) -> str:
+    for pattern in _CREDENTIALS.values():
+        text = re.sub(rf"(?:{pattern})\S*", "[hidden]", text, flags=re.IGNORECASE)
+    return text
+
+
 def _line_of(found: re.Match[str]) -> int:
     return found.string.count("\n", 0, found.start()) + 1

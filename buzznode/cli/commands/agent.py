@@ -83,6 +83,7 @@ def _permissions(agent: dict[str, Any]) -> str:
 
 def _agent_text(agent: dict[str, Any]) -> str:
     today = agent["today"]
+    cost = f"${today['usd']:.2f} known" if today["usd"] or not today["turns"] else "an unknown part"
     facts = agent | {
         "name": agent["display_name"],
         "command": shlex.join(agent["command"]),
@@ -91,8 +92,7 @@ def _agent_text(agent: dict[str, Any]) -> str:
         "options": " ".join(f"{key}={value}" for key, value in agent["options"].items()),
         "rules": ", ".join(rule["name"] for rule in agent["rules"]),
         "allowlist": ", ".join(agent["allowlist"]),
-        "today": f"{today['turns']} of {agent['daily_turns']} turns, "
-        f"${today['usd']:.2f} known of ${agent['daily_usd']:.2f}",
+        "today": f"{today['turns']} of {agent['daily_turns']} turns, {cost} of ${agent['daily_usd']:.2f}",
     }
     names = [
         "name",

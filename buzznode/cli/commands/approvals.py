@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.base import Group, json_option, say, show, table
 from buzznode.cli.client import call
 
 
@@ -43,7 +43,11 @@ def list_() -> None:
 def allow(requests: tuple[int, ...], always: bool, prefix: str | None) -> None:
     """Approve requests."""
     for request in requests:
-        call("approval.decide", approval=request, allow=True, always=prefix or ("" if always else None))
+        rule = prefix or ("" if always else None)
+        if call("approval.decide", approval=request, allow=True, always=rule) == "granted":
+            say(
+                f"The turn of request {request} had moved on. It is allowed once if the agent now asks again."
+            )
 
 
 @command.command()

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from buzznode.agents.approvals import Approval, ApprovalRule
+from buzznode.agents.approvals import Approval, ApprovalRule, State
 from buzznode.agents.policy import command_words
 from buzznode.web.api import Call, operation
 
@@ -25,8 +25,9 @@ async def list_(call: Call) -> list[dict[str, Any]]:
 
 
 @operation
-async def decide(call: Call, approval: int, allow: bool, always: str | None = None) -> None:
-    await call.node.runner.decide(approval, allow=allow, always=always)
+async def decide(call: Call, approval: int, allow: bool, always: str | None = None) -> State:
+    """`granted` means that its turn had gone, and the agent is to take the work up again."""
+    return (await call.node.runner.decide(approval, allow=allow, always=always)).state
 
 
 @operation
