@@ -157,6 +157,8 @@ class AgentType:
     node: int | None = None  # the oldest major version of Node that they run on
     cli: str | None = None  # the agent's own program, where the command is only an adapter for it
     sign_in: str = "Sign in with the agent's own program."
+    sign_in_arguments: tuple[str, ...] = ()  # with these, the command's program runs the agent's own sign-in
+    signs_in_by_browser: bool = False  # whether that needs no terminal
 
     def explain(self, code: int, message: str) -> AgentError:
         """An error that the agent reported, in words for its owner."""

@@ -110,6 +110,14 @@ class Launcher:
         """Install the type's tested adapter in the home, from npm or `archive`, and return its program."""
         return await install(self._type(type_key), archive, self._finder, self.supervisor)
 
+    async def sign_in_launch(self, type_key: str) -> Launch:
+        """The type's own sign-in, by the full path of its program, which may not be on the owner's PATH."""
+        kind = self._type(type_key)
+        if not kind.sign_in_arguments:
+            raise AgentError(f"{kind.title} has no sign-in that buzznode knows. {kind.sign_in}")
+        found = await self._finder.find(kind)
+        return Launch((found.command[0], *kind.sign_in_arguments), found.env)
+
     def _type(self, key: str) -> AgentType:
         if key not in self.types:
             raise AgentError(f"There is no agent type {key!r}. The types are: {', '.join(self.types)}.")

@@ -66,4 +66,6 @@ TYPE = AgentType(
     node=22,
     cli="claude",
     sign_in="Sign in with `claude auth login`, or set ANTHROPIC_API_KEY.",
+    sign_in_arguments=("--cli", "auth", "login"),
+    signs_in_by_browser=True,
 )

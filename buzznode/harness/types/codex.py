@@ -78,4 +78,6 @@ TYPE = AgentType(
     node=22,
     cli="codex",
     sign_in="Sign in with `codex login`.",
+    sign_in_arguments=("cli", "login"),
+    signs_in_by_browser=True,
 )

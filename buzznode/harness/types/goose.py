@@ -85,4 +85,5 @@ TYPE = AgentType(
     packages=("@aaif/goose-acp@1.50.0",),
     node=18,
     sign_in="Choose a provider and give its key with `goose configure`.",
+    sign_in_arguments=("configure",),
 )

@@ -94,4 +94,5 @@ TYPE = AgentType(
     binaries=("opencode-*-baseline/bin", "opencode-*[46]/bin"),
     node=18,
     sign_in="Sign in with `opencode auth login`.",
+    sign_in_arguments=("auth", "login"),
 )

@@ -111,4 +111,5 @@ TYPE = AgentType(
     node=22,
     cli="pi",
     sign_in="Run `pi` and sign in with /login.",
+    sign_in_arguments=("--terminal-login",),
 )

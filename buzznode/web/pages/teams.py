@@ -1,0 +1,67 @@
+"""Teams of agents, and the packs that bring them."""
+
+from buzznode.web.pages import Command, Page, Visit
+from buzznode.web.views.agents import model_types
+from buzznode.web.views.people import person
+from buzznode.web.views.steps import fields
+
+page = Page()
+page.commands = lambda visit: [
+    Command("Create a team", "people", {"data-dialog": "/dialogs/team"}),
+    Command("Install a pack", "archive", {"data-dialog": "/dialogs/pack"}),
+]
+
+
+@page.get("/agents/teams")
+async def teams(visit: Visit) -> str:
+    listed = await visit.call("team.list")
+    people = {each["pubkey"]: person(visit, each["pubkey"]) for team in listed for each in team["members"]}
+    return visit.render("sharing/teams.html", teams=listed, people=people)
+
+
+@page.get("/dialogs/team")
+async def team(visit: Visit, team: str = "") -> str:
+    shown = await visit.call("team.show", team=team) if team else None
+    members = {each["pubkey"]: each["name"] for each in shown["members"]} if shown else {}
+    agents = await visit.call("agent.list")
+    candidates = {agent["pubkey"]: agent["display_name"] for agent in agents if not agent["archived"]}
+    return visit.render("sharing/team.html", team=shown, members=members, candidates=members | candidates)
+
+
+@page.post("/dialogs/team")
+async def save_team(visit: Visit, team: str = "") -> str:
+    given = await fields(visit)
+    if team:
+        had = [each["pubkey"] for each in (await visit.call("team.show", team=team))["members"]]
+        wanted = given.pop("members", [])
+        given["add"] = [key for key in wanted if key not in had]
+        given |= {"team": team, "remove": [key for key in had if key not in wanted]}
+    await visit.call("team.edit" if team else "team.create", **given)
+    return ""
+
+
+@page.get("/agents/packs")
+async def packs(visit: Visit) -> str:
+    return visit.render("sharing/packs.html", packs=await visit.call("pack.list"))
+
+
+@page.get("/dialogs/pack")
+async def choose_pack(visit: Visit) -> str:
+    return visit.render("sharing/pack_choice.html")
+
+
+@page.post("/dialogs/pack")
+async def preview_pack(visit: Visit) -> str:
+    path = (await fields(visit)).get("path")
+    pack = await visit.call("pack.inspect", path=path)
+    is_installed = any(each["pack"].id == pack.id for each in await visit.call("pack.list"))
+    return visit.render(
+        "sharing/pack_preview.html", pack=pack, path=path, types=model_types(visit), is_installed=is_installed
+    )
+
+
+@page.get("/dialogs/pack-equipment")
+async def equipment(visit: Visit, pack: str) -> str:
+    return visit.render(
+        "sharing/pack_equipment.html", pack=(await visit.call("pack.show", pack=pack))["pack"]
+    )

@@ -1,0 +1,77 @@
+// One step of a dialog. Its form goes to `data-to`, and the answer is the next step; an empty one ends it.
+//
+// A chosen file is sent at once, and again by a later step that has `data-same-file`. With `data-save`, the
+// answer is a file of that name, which ends in the form's `format`.
+
+import { download, request } from "../frame/api.js";
+import { one } from "../frame/dom.js";
+import { valuesOf } from "../frame/forms.js";
+import { changed, EVERYTHING, fill } from "../frame/regions.js";
+import { toast } from "../frame/toasts.js";
+
+/** @type {WeakMap<HTMLDialogElement, File>} */
+const chosen = new WeakMap();
+
+/**
+ * @param {HTMLFormElement} form
+ * @param {AbortSignal} signal
+ */
+export function mount(form, signal) {
+  const dialog = /** @type {HTMLDialogElement} */ (form.closest("dialog"));
+  /** @type {HTMLInputElement | null} */
+  const picker = one("[type=file]", form);
+
+  async function send() {
+    const { to = "", save } = form.dataset;
+    const values = valuesOf(form);
+    if (save) return download(`${to}?${new URLSearchParams(values)}`, `${save}.${values.format}`).then(() => "");
+    const body = picker || "sameFile" in form.dataset ? chosen.get(dialog) : JSON.stringify(values);
+    return (await request(to, { method: "POST", body, signal })).text();
+  }
+
+  async function advance() {
+    if (form.ariaBusy) return;
+    const complaint = one(".form-error", form);
+    complaint.textContent = "";
+    form.ariaBusy = "true";
+    try {
+      const next = await send();
+      if (next) show(dialog, next);
+      else dialog.close();
+      if (form.dataset.done) toast(form.dataset.done);
+      await changed([EVERYTHING]);
+    } catch (error) {
+      complaint.textContent = /** @type {Error} */ (error).message;
+      if (picker) picker.value = ""; // so that the same file can be chosen again
+    } finally {
+      form.ariaBusy = null;
+    }
+  }
+
+  function takeFile() {
+    if (!picker?.files?.length) return;
+    chosen.set(dialog, picker.files[0]);
+    advance();
+  }
+
+  form.addEventListener("submit", (event) => {
+    event.preventDefault();
+    advance();
+  });
+  picker?.addEventListener("change", takeFile);
+  // Until now the frame would have put the fields, even a passphrase, in the address bar.
+  one("[type=submit]", form)?.removeAttribute("disabled");
+  takeFile();
+}
+
+/**
+ * @param {HTMLDialogElement} dialog
+ * @param {string} html
+ */
+function show(dialog, html) {
+  delete dialog.dataset.src; // or a refresh would bring back the first step
+  dialog.replaceChildren();
+  fill(dialog, html);
+  dialog.setAttribute("aria-label", one("h2", dialog).textContent);
+  (one("[autofocus]", dialog) ?? one("button", dialog)).focus();
+}

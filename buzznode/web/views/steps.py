@@ -1,0 +1,44 @@
+"""What a step of a dialog sends: its fields, or a file. js/parts/step.js is the other end."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import msgspec
+import trio
+
+from buzznode.agents.sharing.files import check_size, naming
+from buzznode.errors import BuzzError
+from buzznode.web.pages import Visit
+
+
+async def fields(visit: Visit) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(await visit.request.body(), type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise BuzzError(f"the form cannot be read: {error}") from None
+
+
+async def uploaded(visit: Visit, limit: int) -> bytes:
+    with naming("the file"):
+        check_size(int(visit.request.headers.get("content-length", 0)), limit)
+    return await visit.request.body()
+
+
+@asynccontextmanager
+async def spooled(visit: Visit) -> AsyncIterator[Path]:
+    """An upload of any size, as a file that lasts for the block. It is in the home, which is private."""
+    with TemporaryDirectory(prefix=".upload-", dir=visit.node.home.path) as folder:
+        path = Path(folder, "upload")
+        try:
+            async with await trio.open_file(path, "wb") as file:
+                async for chunk in visit.request.stream():
+                    await file.write(chunk)
+        except OSError as error:
+            raise BuzzError(f"the file cannot be stored: {error.strerror}") from None
+        try:
+            yield path
+        except BuzzError as error:
+            raise BuzzError(str(error).replace(str(path), "the file")) from None
