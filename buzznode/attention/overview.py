@@ -10,9 +10,12 @@ from buzznode.attention.delivery import delivery_of, origin_of
 from buzznode.attention.objects import EventWatch, SourceWatch
 from buzznode.chat import channels
 from buzznode.chat.member import Member
+from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 
 Json = dict[str, Any]
+
+_KINDS = {kinds.MESSAGE: "messages", kinds.REACTION: "reactions", kinds.EDIT: "edits"}
 
 
 def watch_for_owner(watch: Watch, shown: Json, member: Member) -> Json:
@@ -51,7 +54,7 @@ def _trigger(watch: Watch, member: Member) -> str:
         names = (
             ["all its channels"] if spec.channels == "all" else [_channel(member, c) for c in spec.channels]
         )
-        what = "events" + f" of kind {', '.join(map(str, spec.kinds))}" * bool(spec.kinds)
+        what = ", ".join(_KINDS.get(kind, f"events of kind {kind}") for kind in spec.kinds) or "any event"
         authors = ", ".join(map(member.directory.label, spec.authors or ()))
         return f"{what} in {', '.join(names)}" + f" by {authors}" * bool(authors)
     if isinstance(spec, SourceWatch):
@@ -59,7 +62,7 @@ def _trigger(watch: Watch, member: Member) -> str:
             return f"the output of {shlex.join(spec.config['command'])}"
         return f"{spec.provider} {encode(spec.config).decode()}"
     when = f"cron {spec.cron} in {spec.timezone}" if spec.cron else f"every {spec.interval_secs} s"
-    return f"{when}, {watch.progress.used} of {spec.max_occurrences or 'unlimited'} used"
+    return when + f", {watch.progress.used} of {spec.max_occurrences} used" * bool(spec.max_occurrences)
 
 
 def _channel(member: Member, channel_id: str) -> str:
