@@ -115,6 +115,8 @@ def test_scrolling_back_shows_each_message_once_and_keeps_few(site, browser):
 
     page.get_by_role("link", name="Jump to the present").click()
     expect(message(page, "line 399")).to_be_in_viewport()
+    sync_in(site, mira, [f"burst {n}" for n in range(45)], age=0)  # more than the last stretch can take
+    expect(message(page, "burst 44")).to_be_in_viewport()
 
 
 def test_search_jumps_to_a_reply_in_its_thread(site, browser):

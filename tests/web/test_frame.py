@@ -88,7 +88,7 @@ def test_a_mention_notifies_the_desktop_when_no_tab_has_focus(site, browser):
     mira = site.run(add_person, site.local, "Mira")
     page = browser.in_general(site)
     page.get_by_label("You and your preferences").click()
-    page.get_by_role("button", name="Desktop notifications").click()
+    page.get_by_role("button", name="Turn notifications on").click()
     site.run(say, mira, "to nobody")
     expect(message(page, "to nobody")).to_be_visible()
     assert page.locator("body").get_attribute("data-notified") is None

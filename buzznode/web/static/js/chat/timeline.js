@@ -49,6 +49,7 @@ class Timeline {
   open() {
     const target = this.row(this.scroller.dataset.at ?? "");
     const start = target ?? this.row(this.firstUnread);
+    this.following = !start;
     if (start) start.scrollIntoView({ block: "center" });
     else this.scroller.scrollTop = this.scroller.scrollHeight;
     target?.animate({ backgroundColor: ["#f5b82e55", "#f5b82e33", "transparent"] }, 3000);
@@ -91,7 +92,8 @@ class Timeline {
 
   scrolled() {
     if (!this.scroller.clientHeight) return;
-    this.following = this.below < AT_BOTTOM_PX && this.reachesPresent;
+    // When the last stretch is cut, the present is one load away, and whoever was following still is.
+    this.following = this.below < AT_BOTTOM_PX && (this.reachesPresent || this.following);
     const present = one(".to-present", /** @type {Element} */ (this.scroller.parentElement));
     if (present) present.hidden = this.reachesPresent && this.below < LOAD_AHEAD_PX;
     this.extend();
@@ -112,6 +114,7 @@ class Timeline {
     await refresh(added);
     this.loading = false;
     if (!boundsOf(added)) return added.remove();
+    this.following &&= this.reachesPresent; // a flood is not followed to its end
     this.dropFarthest(backwards ? last : first);
     this.scrolled();
   }

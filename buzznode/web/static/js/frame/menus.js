@@ -10,7 +10,7 @@ const menu = one("#menu");
 /** @type {HTMLElement | undefined} */
 let opener;
 
-const items = () => all("a, button:enabled, input", menu);
+const items = () => all("a, button:enabled, input", menu).filter((item) => item.checkVisibility());
 
 /**
  * @param {HTMLElement} button

@@ -5,7 +5,7 @@ import { toast } from "./toasts.js";
 
 /** @typedef {{tag: string, title: string, text: string, link: string}} Notice */
 
-export const notificationsAreOn = () =>
+const notificationsAreOn = () =>
   localStorage.getItem("notifications") === "on" && Notification.permission === "granted";
 
 export async function toggleNotifications() {
@@ -13,6 +13,7 @@ export async function toggleNotifications() {
   if (wanted && (await Notification.requestPermission()) !== "granted")
     return toast("The browser blocks notifications. Allow them in its settings for this site.", "error");
   localStorage.setItem("notifications", wanted ? "on" : "off");
+  showState();
   toast(wanted ? "Notifications are on for mentions, direct messages and approvals" : "Notifications are off");
 }
 
@@ -33,5 +34,8 @@ function holdFocus() {
   navigator.locks.request("focus", { mode: "shared" }, () => document.hasFocus() && untilBlur());
 }
 
+const showState = () => document.body.classList.toggle("notifying", notificationsAreOn());
+
+showState();
 addEventListener("focus", holdFocus);
 holdFocus();
