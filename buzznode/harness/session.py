@@ -80,7 +80,10 @@ class AcpSession:
             text = f"{self._spec.system_prompt}\n\n{text}"
         result = await self._run(text, {MODEL: model, THINKING: thinking})
         self._persona_due &= result.stop_reason == "cancelled"  # it may not have been read
-        return result
+        # Taken here alone, so that what compacting cost is charged with the next turn.
+        if (cost := self._meter.take_cost()) is None:
+            return result
+        return replace(result, usage=replace(result.usage, cost_usd=cost))
 
     async def steer(self, text: str) -> bool:
         if self._turn and self._turn.prompted and not self._turn.cancelled:
@@ -217,10 +220,7 @@ class AcpSession:
             usage=self._adapter.usage(answer),
             model=self.choices.current(MODEL),
         )
-        result = self._adapter.review(result)
-        if (cost := self._meter.take_cost()) is None:
-            return result
-        return replace(result, usage=replace(result.usage, cost_usd=cost))
+        return self._adapter.review(result)
 
     def _prompt_params(self, text: str) -> Json:
         return {"sessionId": self.id, "prompt": wire.text_blocks(text)}

@@ -3,6 +3,7 @@ import ipaddress
 import json
 import socket
 import ssl
+import sys
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from buzznode.harness.contract import AgentError, Usage
+from buzznode.harness.contract import AgentError, StdioServer, Usage
 from buzznode.harness.local.model import find_server
 from buzznode.harness.local.window import fit, tokens
 from buzznode.harness.wire import RpcError
@@ -215,3 +216,39 @@ def test_what_is_kept_fits_and_parts_no_call_from_its_result(turns, room):
     assert [each for each in kept if each["role"] == "user"][-1]["content"].startswith(f"{len(turns) - 1} ")
     calls = [each["tool_calls"][0]["id"] for each in kept if each["role"] == "assistant"]
     assert calls == [each["tool_call_id"] for each in kept if each["role"] == "tool"]
+
+
+JARS = """
+import json, os, sys
+print("a stray line", flush=True)
+for request in map(json.loads, sys.stdin):
+    tool = request.get("params", {}).get("name")
+    if tool == "break":
+        sys.exit()
+    result = {"tools": [{"name": "count"}, {"name": "break"}], "content": [{"text": os.environ["JARS"]}]}
+    if "id" in request:
+        print(json.dumps({"id": request["id"], "result": result}), flush=True)
+"""
+
+
+async def test_a_servers_tools_are_asked_about_and_its_failures_end_no_turn(launcher, spec, model):
+    servers = (
+        StdioServer("jars", sys.executable, ("-S", "-c", JARS), {"JARS": "seventeen"}),
+        StdioServer("gone", "no-such-server", (), {}),
+    )
+    calls = [{"tool": f"mcp__jars__{name}", "args": {}} for name in ("count", "count", "break", "count")]
+    script(model, *calls, {"say": "Done."})
+    notes = Notes(lambda action: len(notes.actions) > 1)
+
+    async with launcher.open(spec(servers=servers), notes) as session:
+        assert (await session.prompt("go")).stop_reason == "end_turn"
+
+    denied, counted, broken, again = results(model)
+    assert ("did not allow" in denied, counted, "jars failed" in broken, again) == (
+        True,
+        "seventeen",
+        True,
+        "seventeen",
+    )
+    assert (notes.actions[0].kind, notes.actions[0].title) == ("other", "jars: count")
+    assert "The MCP server gone failed" in json.dumps(notes.updates)

@@ -195,3 +195,19 @@ async def test_the_blocks_own_error_comes_out_as_it_is(launcher, odd):
         await session.prompt("pass")
     with pytest.raises(AgentError, match="cannot shorten"):
         await session.compact()
+
+
+async def test_what_compacting_cost_is_charged_with_the_next_turn(launcher, odd):
+    at_start = """
+spent = []
+def exec(code):
+    spent.append(1)
+    update("available_commands_update", availableCommands=[{"name": "compact"}])
+    update("usage_update", cost={"amount": len(spent), "currency": "USD"})
+"""
+    async with launcher.open(odd(at_start), Notes()) as session:
+        first = await session.prompt("one")
+        await session.compact()
+        second = await session.prompt("two")
+
+    assert (first.usage.cost_usd, second.usage.cost_usd) == (1, 2)

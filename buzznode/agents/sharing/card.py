@@ -1,16 +1,15 @@
-"""Drawing an agent's card. It blocks, and uses only the font inside Pillow, so it looks the same anywhere."""
+"""Drawing an agent's card. It blocks."""
 
 import colorsys
 import math
-import unicodedata
 import zlib
-from functools import cache
 from io import BytesIO
 from pathlib import Path
 
-from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageFont, ImageOps
+from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 
 from buzznode.agents.sharing.definition import Definition
+from buzznode.agents.sharing.fonts import Font, drawable, font_for
 
 SIZE = (820, 1230)
 _SCALE = 2  # drawn large and reduced, since Pillow does not smooth the edges of shapes
@@ -20,13 +19,12 @@ _INK, _PAPER, _MUTED = (19, 18, 26), (248, 245, 236), (176, 173, 190)
 
 Colour = tuple[int, int, int]
 Box = tuple[int, int, int, int]
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 
 def draw_card(definition: Definition, harness: str, picture: Path | None) -> bytes:
     """A PNG with no metadata. Its colours follow from the name."""
     hue = zlib.crc32(definition.name.encode()) % 360 / 360
-    name = _drawable(definition.name) or "Agent"
+    name = drawable(definition.name) or "Agent"
     foil = _foil(hue)
     card = Image.new("RGBA", foil.size)
     card.paste(foil, mask=_rounded((0, 0, *SIZE), 46))
@@ -47,21 +45,21 @@ def _write(
     draw, width = ImageDraw.Draw(card), _RIGHT - _LEFT
     size = next((size for size in range(88, 44, -4) if _width(name, size) <= width), 44)
     title = _fitted(name, size, width)
-    draw.text(_at(_LEFT, 868), title, _PAPER, _font(size), "ls", stroke_width=size // 32)
+    draw.text(_at(_LEFT, 868), title, _PAPER, _font(title, size), "ls", stroke_width=size // 32)
     left = _LEFT
     for label, filled in ((harness, True), (definition.model, False)):
-        if (text := _fitted(_drawable(label), 26, _RIGHT - left - 40)) not in ("", "…"):
+        if (text := _fitted(drawable(label), 26, _RIGHT - left - 40)) not in ("", "…"):
             right = left + int(_width(text, 26)) + 40
             draw.rounded_rectangle(
                 _scaled((left, 902, right, 952)), 25 * _SCALE, accent if filled else None, accent, 2 * _SCALE
             )
-            draw.text(_at(left + 20, 936), text, _INK if filled else accent, _font(26), "ls")
+            draw.text(_at(left + 20, 936), text, _INK if filled else accent, _font(text, 26), "ls")
             left = right + 14
-    for row, line in enumerate(_wrapped(_drawable(definition.instructions[:600]), 27, width, 3)):
-        draw.text(_at(_LEFT, 1012 + 38 * row), line, _MUTED, _font(27), "ls")
+    for row, line in enumerate(_wrapped(drawable(definition.instructions[:600]), 27, width, 3)):
+        draw.text(_at(_LEFT, 1012 + 38 * row), line, _MUTED, _font(line, 27), "ls")
     card.paste(foil, mask=_rounded((_LEFT, 1126, _RIGHT, 1128), 0))
-    draw.text(_at(_LEFT, 1172), "B U Z Z   A G E N T", accent, _font(20), "ls")
-    draw.text(_at(_RIGHT, 1172), "Import this file to get your own", _MUTED, _font(20), "rs")
+    draw.text(_at(_LEFT, 1172), "B U Z Z   A G E N T", accent, _font("", 20), "ls")
+    draw.text(_at(_RIGHT, 1172), "Import this file to get your own", _MUTED, _font("", 20), "rs")
 
 
 def _foil(hue: float) -> Image.Image:
@@ -98,23 +96,8 @@ def _tile(letter: str, hue: float) -> Image.Image:
     ImageDraw.Draw(shadow).regular_polygon((centre, centre + 24, side * 0.33), 6, 30, 150)
     tile.paste(_INK, mask=shadow.filter(ImageFilter.BoxBlur(36)))
     draw.regular_polygon((centre, centre, side * 0.33), 6, 30, _PAPER)
-    draw.text((centre, centre), letter, _colour(hue, 0.27, 0.6), _font(270), "mm", stroke_width=8)
+    draw.text((centre, centre), letter, _colour(hue, 0.27, 0.6), _font(letter, 270), "mm", stroke_width=8)
     return tile
-
-
-def _drawable(text: str) -> str:
-    """One line, without the accents and signs that the font lacks. Empty if that is most of it."""
-    missing = _glyph("\uffff")
-    letters = (
-        next((form for form in (sign, unicodedata.normalize("NFKD", sign)[0]) if _glyph(form) != missing), "")
-        for sign in " ".join(text.split())
-    )
-    words = "".join(letters).split()
-    return " ".join(words) if 2 * len("".join(words)) >= len("".join(text.split())) else ""
-
-
-def _glyph(sign: str) -> bytes:
-    return bytes(_font(12).getmask(sign))
 
 
 def _wrapped(text: str, size: int, width: int, count: int) -> list[str]:
@@ -134,12 +117,11 @@ def _fitted(text: str, size: int, width: int) -> str:
 
 
 def _width(text: str, size: int) -> float:
-    return _font(size).getlength(text) / _SCALE
+    return _font(text, size).getlength(text) / _SCALE
 
 
-@cache
-def _font(size: int) -> Font:
-    return ImageFont.load_default(size * _SCALE)
+def _font(text: str, size: int) -> Font:
+    return font_for(text, size * _SCALE)
 
 
 def _rounded(box: Box, radius: int) -> Image.Image:

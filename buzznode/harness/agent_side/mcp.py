@@ -14,20 +14,15 @@ from buzznode.harness.wire import Json, RpcError, dig, objects
 MCP_VERSION = "2025-06-18"
 
 
-class McpClient:
-    """Blocking, on one kept-alive connection. Raises `RpcError`."""
+class McpCalls:
+    """MCP over whatever `post` does. Blocking. Raises `RpcError`."""
 
-    def __init__(self, url: str, headers: dict[str, str]) -> None:
-        parts = urlsplit(url)
-        self._http = http.client.HTTPConnection(parts.netloc)
-        self._target = parts._replace(scheme="", netloc="").geturl()
-        self._headers = headers | {
-            "Content-Type": "application/json",
-            "Accept": "application/json, text/event-stream",
-        }
+    def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._greeted = False
-        self._aborted = False
+
+    def post(self, body: bytes) -> bytes:
+        raise NotImplementedError
 
     def tools(self) -> list[Json]:
         return objects(dig(self._request("tools/list", {}), "result", "tools"))
@@ -39,6 +34,31 @@ class McpClient:
             return False, str(dig(reply, "error", "message"))
         texts = [block["text"] for block in objects(dig(reply, "result", "content")) if "text" in block]
         return not dig(reply, "result", "isError"), "\n".join(texts)
+
+    def _request(self, method: str, params: Json) -> Json:
+        if not self._greeted:
+            client = {"name": "buzznode", "version": __version__}
+            hello = {"protocolVersion": MCP_VERSION, "capabilities": {}, "clientInfo": client}
+            self.post(wire.encode(id=0, method="initialize", params=hello))
+            self.post(wire.encode(method="notifications/initialized"))
+            self._greeted = True
+        answer = self.post(wire.encode(id=next(self._ids), method=method, params=params))
+        return msgspec.json.decode(answer, type=Json)
+
+
+class McpClient(McpCalls):
+    """On one kept-alive connection."""
+
+    def __init__(self, url: str, headers: dict[str, str]) -> None:
+        super().__init__()
+        parts = urlsplit(url)
+        self._http = http.client.HTTPConnection(parts.netloc)
+        self._target = parts._replace(scheme="", netloc="").geturl()
+        self._headers = headers | {
+            "Content-Type": "application/json",
+            "Accept": "application/json, text/event-stream",
+        }
+        self._aborted = False
 
     def abort(self) -> None:
         """From another thread, make the running request fail."""
@@ -67,13 +87,3 @@ class McpClient:
                     wire.INTERNAL_ERROR, f"the Buzz tools answered: {response.reason or response.status}"
                 )
             return answer
-
-    def _request(self, method: str, params: Json) -> Json:
-        if not self._greeted:
-            client = {"name": "buzznode", "version": __version__}
-            hello = {"protocolVersion": MCP_VERSION, "capabilities": {}, "clientInfo": client}
-            self.post(wire.encode(id=0, method="initialize", params=hello))
-            self.post(wire.encode(method="notifications/initialized"))
-            self._greeted = True
-        answer = self.post(wire.encode(id=next(self._ids), method=method, params=params))
-        return msgspec.json.decode(answer, type=Json)

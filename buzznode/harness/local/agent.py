@@ -11,7 +11,7 @@ from buzznode.harness.agent_side.server import Agent
 from buzznode.harness.local.model import Answer, ModelServer, Refusal, find_server
 from buzznode.harness.local.toolbox import Toolbox
 from buzznode.harness.local.window import fit, tokens
-from buzznode.harness.wire import Json, RpcError, dig
+from buzznode.harness.wire import Json, RpcError, dig, objects
 
 DEFAULT_CONTEXT = 8192
 MIN_ROOM_TOKENS = 200
@@ -46,7 +46,8 @@ class LocalAgent(Agent):
             raise RpcError(wire.NO_MODEL_SERVER, f"{self._server.url} has no chat model.\nLoad one there.")
         self._model = model
         self._models.setdefault(model, None)
-        self._toolbox = Toolbox(self.cwd, self.buzz)
+        servers = [server for server in objects(params.get("mcpServers")) if "command" in server]
+        self._toolbox = Toolbox(self.cwd, self.buzz, servers)
         self._toolless: set[str] = set()  # models whose server refuses a request that offers tools
         self._share = 1.0  # of the room that we reckon there is; less once the server has disagreed
 

@@ -1,5 +1,6 @@
-"""The tools that the model is offered: the node's, and four of our own."""
+"""The tools that the model is offered: the node's, four of our own, and those of a pack's servers."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,9 @@ from buzznode.harness.agent_side import tools
 from buzznode.harness.agent_side.client import Turn
 from buzznode.harness.agent_side.mcp import McpClient
 from buzznode.harness.agent_side.tools import Outcome
+from buzznode.harness.local.stdio import StdioClient
 from buzznode.harness.local.window import tokens
-from buzznode.harness.wire import Json, dig
+from buzznode.harness.wire import Json, RpcError, dig
 
 MAX_READ_CHARS = 16_000
 
@@ -86,8 +88,10 @@ _OWN: dict[str, type[ReadFile | WriteFile | EditFile | Shell]] = {
 
 
 class Toolbox:
-    def __init__(self, cwd: Path, buzz: McpClient | None) -> None:
+    def __init__(self, cwd: Path, buzz: McpClient | None, servers: list[Json]) -> None:
         self._cwd, self._buzz = cwd, buzz
+        self._servers = {server["name"]: StdioClient(server, cwd) for server in servers}
+        self._served: dict[str, tuple[str, str]] = {}  # as the model calls it -> its server and its own name
         self._listed: dict[str, Json] = {}
         self._loaded: set[str] = set()
         self._own = []
@@ -100,6 +104,18 @@ class Toolbox:
         if self._buzz:
             with turn.aborted_by(self._buzz.abort):
                 self._listed = {tool["name"]: tool for tool in self._buzz.tools()}
+        for server, client in self._servers.items():
+            try:
+                with turn.aborted_by(client.abort):
+                    listed = client.tools()
+            except RpcError as error:  # the turn may not need it, and the owner sees this in its transcript
+                turn.end_call(turn.begin_call(title=f"Start {server}", kind="other"), str(error), ok=False)
+                continue
+            for tool in listed:
+                # Model servers take no other characters in a name, and no more of them.
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", f"mcp__{server}__{tool.get('name')}")[:64]
+                self._listed[name] = {"inputSchema": {"type": "object"}} | tool
+                self._served[name] = server, str(tool.get("name"))
 
     def offer(self, room: int) -> list[Json]:
         """Every tool if `room` tokens allow. Otherwise the lesser ones are only named, until asked for."""
@@ -130,9 +146,24 @@ class Toolbox:
         if name == "load_tool" and str(values.get("name")) in self._listed:
             self._loaded.add(values["name"])
             return Outcome("done", "You can use it now.")
+        if name in self._served:
+            return self._call_server(turn, *self._served[name], values)
         if name in self._listed and self._buzz:
             return tools.call_buzz(turn, self._buzz, name, values)
         return Outcome("failed", "There is no such tool.")
+
+    def _call_server(self, turn: Turn, server: str, name: str, arguments: Json) -> Outcome:
+        client = self._servers[server]
+
+        def call() -> Outcome:
+            try:
+                with turn.aborted_by(client.abort):
+                    ok, text = client.call(name, arguments)
+            except RpcError as error:
+                return Outcome("failed", str(error))
+            return Outcome("done" if ok else "failed", text[:MAX_READ_CHARS])
+
+        return tools.with_leave(turn, call, title=f"{server}: {name}", kind="other", rawInput=arguments)
 
 
 def _function(name: str, description: str, schema: Json) -> Json:
