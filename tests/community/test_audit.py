@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from buzznode.cli.main import buzznode
+from buzznode.home import Home
 from buzznode.store import audit
 from buzznode.web.api import Call, perform
 from tests.community.scene import scene_in
@@ -19,7 +20,8 @@ async def acts(scene, asker, member, **bounds):
         found.append(item)
 
     communities = SimpleNamespace(find=lambda name: scene.community)
-    node = SimpleNamespace(owner=scene.signers[asker], communities=communities)
+    home = Home(scene.community.log.db.path.parent)
+    node = SimpleNamespace(home=home, owner=scene.signers[asker], communities=communities)
     await perform(Call(node, None, emit), "audit.member", {"member": scene[member], **bounds})
     return found
 
