@@ -126,6 +126,19 @@ async def test_a_long_list_is_read_in_batches(rig, github):
     assert (len(github.calls), all(shown["state"] for shown in await glance(rig, *urls))) == (3, True)
 
 
+async def test_one_that_is_too_much_for_github_spoils_no_other(rig, github, monkeypatch):
+    async def run(command, *, stdin, env):
+        if b"flooded" in stdin:
+            return Completed(1, b"", "gh: HTTP 502")
+        return await github.run(command, stdin=stdin, env=env)
+
+    monkeypatch.setattr(Processes, "run", staticmethod(run))
+    urls = ("https://github.com/acme/flooded/pull/1", URL)
+    await glance(rig, *urls)
+    await rig.advance(1)
+    assert [shown["problem"] for shown in await glance(rig, *urls)] == ["GitHub gave up on the request.", ""]
+
+
 async def test_a_gh_that_hangs_holds_up_no_page_and_is_given_up(rig, monkeypatch):
     async def hang(*arguments, **options):
         await trio.sleep_forever()
@@ -150,7 +163,7 @@ FORBIDDEN = {"type": "FORBIDDEN", "path": ["pull0", "pullRequest", "statusCheckR
         (printed({"errors": [{"type": "RATE_LIMITED", "message": "Too many."}]}), "refused: Too many"),
         (printed({"data": VIEWER | {"pull0": {"pullRequest": {}}}, "errors": [FORBIDDEN]}), "refused: No"),
         (printed({"data": VIEWER | {"pull0": {"pullRequest": {"title": 1}}}}), "not understood"),
-        (Completed(1, b"<html>", "gh: HTTP 502\n"), "gh failed: gh: HTTP 502"),
+        (Completed(1, b"<html>", "gh: HTTP 500\n"), "gh failed: gh: HTTP 500"),
         (Completed(0, b"\xff", ""), "printed no answer"),
     ],
 )

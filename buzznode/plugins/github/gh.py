@@ -19,9 +19,13 @@ OFFLINE = "GitHub cannot be reached."
 _COMMAND = ("gh", "api", "graphql", "--hostname", "github.com", "--input", "-")
 _ENVIRONMENT = {"GH_NO_UPDATE_NOTIFIER": "1", "GH_FORCE_TTY": "", "CLICOLOR_FORCE": "0", "GH_DEBUG": "0"}
 _SIGN_IN_STATUS = 4
-_NETWORK_FAULTS = ("error connecting to", "dial tcp")
+_NETWORK_FAULTS = ("error connecting to", "dial tcp", "read tcp")
 
 Json = dict[str, Any]
+
+
+class Overloaded(BuzzError):
+    """A smaller query might be answered."""
 
 
 class Answer(NamedTuple):
@@ -63,6 +67,8 @@ class Gh:
                 if isinstance(error.__context__, FileNotFoundError):
                     raise BuzzError(MISSING) from None
                 raise
+            except BuzzError as error:  # it printed more than a plugin may take
+                raise Overloaded(f"{error}.") from None
         raise BuzzError(f"GitHub did not answer within {DEADLINE_SECONDS} seconds.")
 
 
@@ -76,11 +82,13 @@ def _answer(done: Completed) -> Answer:
         case {"data": {"viewer": {"login": str()}}}:
             return Answer(body["data"], body.get("errors") or [])
         case {"errors": [{"message": str(message)}, *_]}:
-            raise BuzzError(f"GitHub refused: {line(message)}")
+            raise (Overloaded if "timeout" in message else BuzzError)(f"GitHub refused: {line(message)}")
     if done.status == _SIGN_IN_STATUS:
         raise BuzzError(SIGNED_OUT)
     if "HTTP 401" in done.stderr:
         raise BuzzError(REJECTED)
+    if "HTTP 502" in done.stderr or "HTTP 504" in done.stderr:
+        raise Overloaded("GitHub gave up on the request.")
     if any(fault in done.stderr for fault in _NETWORK_FAULTS):
         raise BuzzError(OFFLINE)
     raise BuzzError(f"gh failed: {line(done.stderr) or 'it printed no answer from GitHub'}")

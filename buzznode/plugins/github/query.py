@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from buzznode.plugins.api import BuzzError
-from buzznode.plugins.github.gh import Answer, Gh, Json
+from buzznode.plugins.github.gh import Answer, Gh, Json, Overloaded
 from buzznode.plugins.github.links import Link
 from buzznode.plugins.github.records import (
     Check,
@@ -46,6 +46,8 @@ async def read_pulls(gh: Gh, wanted: Mapping[Link, Set[Level]]) -> dict[Link, Re
     try:
         answer = await gh.ask(pulls_query(len(wanted)), variables)
     except BuzzError as error:
+        if isinstance(error, Overloaded) and len(wanted) > 1:  # one flooded with comments must not spoil all
+            return {link: (await read_pulls(gh, {link: levels}))[link] for link, levels in wanted.items()}
         return dict.fromkeys(wanted, str(error))
     return {link: _reading(answer, f"pull{at}", wanted[link]) for at, link in enumerate(wanted)}
 
