@@ -1,7 +1,7 @@
 """What the owner decides about an agent, and about agents on this device."""
 
 import unicodedata
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,6 +10,9 @@ from buzznode.chat.directory import MAX_NAME_CHARACTERS
 from buzznode.errors import BuzzError
 
 MAX_INSTRUCTION_BYTES = 64 * 1024
+#: What a change of type resets. These mean something else, or nothing, to another type, and a command would
+#: even go on running the old one.
+OF_ONE_TYPE: dict[str, Any] = {"command": (), "model": "", "thinking": "", "options": {}}
 
 
 class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from buzznode.agents.config import AgentConfig
+from buzznode.agents.config import OF_ONE_TYPE, AgentConfig
 from buzznode.agents.registry import Agent, config_from
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.text_rules import check_visible
@@ -23,8 +23,6 @@ from buzznode.nostr.event import encode
 from buzznode.store.database import Connection, fetch
 
 MAX_DRAFTS = 16  # waiting, from each agent
-#: These mean something else, or nothing, to another type. A command would even go on running the old one.
-_OF_ONE_TYPE = {"command": (), "model": "", "thinking": "", "options": {}}
 #: Shown for a new agent although they are the defaults.
 _RIGHTS = ("permissions", "respond_to")
 
@@ -117,7 +115,8 @@ class Drafts:
             raise BuzzError("what this draft would do has changed since you saw it; review it again")
         if draft.agent:
             proposed = {change.field: change.after for change in review.changes}
-            agent = await runtime.agents.edit(draft.agent, proposed | dict(settings))
+            api_key = "" if "type" in proposed else None
+            agent = await runtime.agents.edit(draft.agent, proposed | dict(settings), api_key=api_key)
         else:
             config = config_from(msgspec.to_builtins(config) | dict(settings))
             agent = await runtime.agents.create(self._community(draft), config)
@@ -151,7 +150,7 @@ class Drafts:
         if agent is None:
             raise BuzzError("the agent that this draft would change has been deleted")
         if draft.type not in (None, agent.config.type):
-            proposed |= _OF_ONE_TYPE
+            proposed |= OF_ONE_TYPE
         return agent.config, replace(agent.config, **proposed)
 
     def _warnings(self, draft: Draft, before: AgentConfig | None, after: AgentConfig) -> list[str]:

@@ -178,6 +178,8 @@ class Runner(Runtime):
             self.changes.notify("agent", wake.agent)
         elif wake.hold == "hops":
             wake.hops, wake.continued = 0, True
+        elif wake.hold == "sender":
+            wake.edits_upto = self.locate(wake)[1].log.head
         await mark_held(self, wake, held=False)
         if wake.state == "held":
             await self._queue_again(wake)

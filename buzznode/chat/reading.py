@@ -72,13 +72,16 @@ async def search(member: Member, wanted: Filter, **options: Any) -> list[Message
     return [messages[target] for target in dict.fromkeys(current)]
 
 
-async def with_edits(member: Member, entries: list[Entry]) -> list[Message]:
+async def with_edits(member: Member, entries: list[Entry], upto: int | None = None) -> list[Message]:
+    """`upto` leaves out the edits that came after that `seq`."""
     messages = {
         entry.event.id: Message(entry.event, entry.channel or "", entry.seq, entry.event.content, False)
         for entry in entries
     }
     edits = await member.read(Filter(kinds=[kinds.EDIT], tags={"e": messages.keys()})) if messages else []
-    for edit in sorted((entry.event for entry in edits), key=display_order):
+    for edit in sorted(
+        (entry.event for entry in edits if upto is None or entry.seq <= upto), key=display_order
+    ):
         message = messages.get(edit.tag("e") or "")
         if message and speaks_for(member.community.state, edit.pubkey, message.event.pubkey):
             message.text, message.edited = edit.content, True

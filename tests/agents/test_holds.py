@@ -128,3 +128,18 @@ async def test_a_late_arrival_reaches_the_next_prompt_however_busy_the_channel(n
     await node.call("wake.settle")
 
     assert "written long ago" in node.prompts("Echo")[-1]
+
+
+async def test_a_release_does_not_cover_what_the_sender_edits_in_afterwards(node):
+    agent = await node.add_agent("Echo", on_request(r"(\w+)", reply(r"heard \1")), stopped=True)
+    teammate = await enrol(node.community)
+    await node.community.publish(event := mention(node, teammate, agent, "typo"))
+    tags = [["h", node.general], ["e", event.id]]
+    await publish(node.community, teammate, kinds.EDIT, [*tags, ["ms", "1"]], "harmless")
+    await node.call("wake.act", action="release")
+
+    await publish(node.community, teammate, kinds.EDIT, [*tags, ["ms", "2"]], "harmful")
+    await node.call("agent.edit", agent="Echo", settings={"stopped": False})
+
+    await node.wake_in(event.id, "answered")
+    assert (await node.texts())[-1] == "heard harmless"

@@ -127,7 +127,7 @@ async def test_a_turn_that_never_ends_is_stopped_at_its_deadline(mock_clock, nod
 
     mock_clock.jump(3 * 3600)
 
-    await node.wake_in(message, "failed")
+    assert "past its deadline" in (await node.wake_in(message, "failed")).reason
     await node.until(lambda: not any(each.has_process for each in node.runner.lanes.conversations.values()))
 
 
@@ -220,3 +220,20 @@ async def test_pressing_post_twice_posts_once(node):
         nursery.start_soon(post)
 
     assert await node.texts() == ["@Shy hello", "Private thoughts."]
+
+
+async def test_a_steer_counts_against_the_same_cap_as_a_crash(node, tmp_path):
+    await node.add_agent(
+        "Frail",
+        {"when": "<new-message-arrived", "steps": []},
+        on_request("slow", reply("early"), {"wait_for": str(tmp_path / "go")}),
+        on_request("extra", {"exit": 3}),
+    )
+    wake = await node.wake_in(root := await node.send("@Frail slow"), "running")
+    await node.until(lambda: wake.posted)
+    await node.wake_in(extra := await node.send("@Frail extra", reply_to=root), "running")
+
+    (tmp_path / "go").touch()
+
+    await node.wake_in(extra, "failed")
+    assert sum('Request: "@Frail extra' in prompt for prompt in node.prompts("Frail")) == 3

@@ -4,13 +4,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from buzznode.agents.config import OF_ONE_TYPE
 from buzznode.agents.registry import Agent, Agents, config_from
 from buzznode.errors import BuzzError
 
 _CARRIED = ["name, key and picture", "instructions", "memory", "channels and teams", "workspace"]
 _CARRIED += ["who it responds to, and its rules", "budgets and saved approvals"]
-#: Settings that mean something only to the type that they were chosen for.
-_OF_THE_TYPE: dict[str, Any] = {"command": (), "model": "", "thinking": "", "options": {}}
 
 
 class Retyping(NamedTuple):
@@ -24,7 +23,7 @@ def plan_retyping(agents: Agents, agent: Agent, kind: str, chosen: dict[str, Any
     config = agent.config
     if kind == config.type:
         raise BuzzError(f"{config.name} is already of type {kind}")
-    settings = _OF_THE_TYPE | chosen | {"type": kind}
+    settings = OF_ONE_TYPE | chosen | {"type": kind}
     changed = config_from(msgspec.to_builtins(config) | settings)
     agents.check(changed, agent.pubkey)
     before = {"command": " ".join(config.command), "model": config.model, "thinking": config.thinking}
