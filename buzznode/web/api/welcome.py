@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from buzznode.chat.directory import fold_name
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
@@ -28,7 +29,7 @@ async def finish(call: Call) -> None:
 
 @operation
 async def play(call: Call) -> dict[str, str]:
-    """Add the scripted pair, and give it the story's first request. Returns that `message`."""
+    """Add the scripted pair, and give it the story's first request. Returns where that is."""
     story = default_story(pauses=True)
     present = {agent.config.name for agent in call.node.runner.agents if agent.config.type == "scripted"}
     channel = await _channel(call, None)
@@ -47,11 +48,16 @@ async def start(
     model: str | None = None,
     permissions: Literal["ask", "trusted"] = "ask",
 ) -> dict[str, str]:
-    """Add the ready-made team, all of one type, and ask its first member. Returns that `message`."""
+    """Add the ready-made team, all of one type, and ask its first member. Returns where that is."""
     if not request.strip():
         raise BuzzError("say what the team should do")
     pack = await perform(call, "pack.inspect", {})
-    choices = {"*": {"type": type, "model": model, "permissions": permissions}}
+    taken = {fold_name(agent.config.name) for agent in call.node.runner.agents}
+    names = {persona.name: persona.definition.name for persona in pack.personas}
+    # The scripted pair has two of these names.
+    prefix = f"{type.capitalize()} " if taken & set(map(fold_name, names.values())) else ""
+    common = {"type": type, "model": model, "permissions": permissions}
+    choices = {persona: common | {"name": prefix + name} for persona, name in names.items()}
     installing: dict[str, Any] = {"digest": pack.digest, "choices": choices}
     outline = await perform(call, "pack.install", installing | {"dry_run": True})
     channel = await _channel(call, folder)
@@ -74,4 +80,4 @@ async def _channel(call: Call, folder: str | None) -> str:
 async def _ask(call: Call, channel: str, text: str) -> dict[str, str]:
     await finish(call)
     sent = await perform(call, "message.send", {"channel": channel, "text": text})
-    return {"message": sent["event"].id}
+    return {"channel": channel, "message": sent["event"].id}

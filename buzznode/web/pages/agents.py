@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from buzznode.agents.rules import Rule
+from buzznode.errors import BuzzError
 from buzznode.web.pages import Link, Page, Visit
 from buzznode.web.views.agents import own_person, type_labels
 
@@ -13,6 +14,7 @@ page = Page()
 page.links = lambda visit: [Link("Agents", "/agents", "agent", 20)] if any(visit.node.communities) else []
 
 _LISTED_TURNS = 50
+_EXCERPT_CHARACTERS = 80
 
 
 @page.get("/agents")
@@ -79,6 +81,7 @@ async def activity(visit: Visit, agent: str, limit: int = _LISTED_TURNS) -> str:
         **frame,
         turns=turns,
         wakes={wake["id"]: wake for wake in wakes},
+        requests={wake["id"]: _request(visit, wake) for wake in wakes},
         waiting=[wake for wake in await visit.call("wake.list", agent=agent) if wake["state"] != "running"],
         places={
             channel.id: "a direct message" if channel.is_dm else f"#{channel.name}"
@@ -117,6 +120,17 @@ async def _frame(visit: Visit, pubkey: str) -> dict[str, Any] | None:
         "is_here": is_here,
         "plugin_tabs": await visit.call("plugin.tabs", agent=pubkey) if is_here else [],
     }
+
+
+def _request(visit: Visit, wake: dict[str, Any]) -> str:
+    """The start of the message behind a wake, if the owner can read it here."""
+    if not wake["event"]:
+        return f"Woken by {wake['source']}"
+    try:
+        text = " ".join(visit.me.event(wake["event"]).event.content[: _EXCERPT_CHARACTERS * 2].split())
+    except BuzzError:
+        return ""
+    return text if len(text) <= _EXCERPT_CHARACTERS else f"{text[:_EXCERPT_CHARACTERS]}…"
 
 
 def _gone(visit: Visit) -> str:

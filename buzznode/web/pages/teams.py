@@ -1,5 +1,8 @@
 """Teams of agents, and the packs that bring them."""
 
+import shlex
+
+from buzznode.agents.sharing.packs.format import Server
 from buzznode.web.pages import Command, Page, Visit
 from buzznode.web.views.agents import model_types
 from buzznode.web.views.people import person
@@ -56,12 +59,23 @@ async def preview_pack(visit: Visit) -> str:
     pack = await visit.call("pack.inspect", path=path)
     is_installed = any(each["pack"].id == pack.id for each in await visit.call("pack.list"))
     return visit.render(
-        "sharing/pack_preview.html", pack=pack, path=path, types=model_types(visit), is_installed=is_installed
+        "sharing/pack_preview.html",
+        pack=pack,
+        path=path,
+        types=model_types(visit),
+        is_installed=is_installed,
+        command_line=_command_line,
     )
 
 
 @page.get("/dialogs/pack-equipment")
 async def equipment(visit: Visit, pack: str) -> str:
-    return visit.render(
-        "sharing/pack_equipment.html", pack=(await visit.call("pack.show", pack=pack))["pack"]
-    )
+    shown = (await visit.call("pack.show", pack=pack))["pack"]
+    return visit.render("sharing/pack_equipment.html", pack=shown, command_line=_command_line)
+
+
+def _command_line(server: Server) -> str:
+    """With whatever would not show spelt out, since the owner agrees to what they read."""
+    settings = [f"{name}={value}" for name, value in server.env.items()]
+    line = shlex.join([*settings, server.command, *server.args])
+    return line if line.isprintable() else ascii(line)
