@@ -4,10 +4,11 @@ import errno
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+DISK_FULL = "the disk is full: free some space and try again"
 _DISK_FAULTS = {
-    errno.ENOSPC: "the disk is full: free some space and try again",
+    errno.ENOSPC: DISK_FULL,
     errno.EDQUOT: "your disk quota is full: free some space and try again",
-    errno.EROFS: "the disk is read-only: make it writable, or copy the home folder and use --home",
+    errno.EROFS: "the disk is read-only: make it writable, or use another",
 }
 
 
@@ -19,6 +20,11 @@ class Refused(BuzzError):
     """A refusal in the relay protocol's words, such as `restricted: not a channel member`."""
 
 
+def cause_of(error: OSError) -> str:
+    """With the way out, where there is a usual one."""
+    return _DISK_FAULTS.get(error.errno or 0) or error.strerror or str(error)
+
+
 @contextmanager
 def naming_disk_faults(usual_place: object) -> Iterator[None]:
     """Any write to any file can meet these, so they are named once, around whole commands and operations."""
@@ -27,5 +33,4 @@ def naming_disk_faults(usual_place: object) -> Iterator[None]:
     except OSError as error:
         if error.errno not in _DISK_FAULTS:
             raise
-        place = error.filename or usual_place
-        raise BuzzError(f"cannot write to {place}, because {_DISK_FAULTS[error.errno]}") from None
+        raise BuzzError(f"cannot write to {error.filename or usual_place}: {cause_of(error)}") from None

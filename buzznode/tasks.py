@@ -27,6 +27,8 @@ async def background() -> AsyncIterator[trio.Nursery]:
         if len(group.exceptions) > 1:
             raise
         error = group.exceptions[0]
+        while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
         raise error from error.__cause__
 
 

@@ -21,6 +21,7 @@ from buzznode.agents.signals import Signals
 from buzznode.agents.wakes import NODE_FAULT, Wake
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action, AgentError, Session, TurnResult, Usage
+from buzznode.store.database import StorageError
 from buzznode.tasks import background
 
 TURN_SECONDS = 2 * 3600
@@ -257,6 +258,8 @@ class Turn:
                 runtime.wakes.move(wake, "answered" if wake.posted else "interrupted", self._interruption)
         elif result.stop_reason in _BAD_ENDINGS:
             raise AgentError(_BAD_ENDINGS[result.stop_reason])
+        elif (fault := self._member.community.log.db.fault) and not any(wake.posted for wake in self.wakes):
+            raise StorageError(str(fault))  # its silence was most likely a refused post
         else:
             await outcomes.settle_finished(runtime, self._member, self.place, self.wakes, result.text)
 
@@ -269,7 +272,7 @@ class Turn:
             error = BuzzError(NODE_FAULT)
         self._error = str(error)
         self._transcript.add("error", self._error)
-        retryable = isinstance(error, AgentError) and error.retryable
+        retryable = error.retryable if isinstance(error, AgentError) else isinstance(error, StorageError)
         await outcomes.settle_failed(
             self._runtime, self._member, self.place, self._unsettled(), self._error, retryable=retryable
         )

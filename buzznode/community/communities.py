@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 from itertools import count
 from tempfile import TemporaryDirectory
 
@@ -15,7 +16,7 @@ from buzznode.home import Home
 from buzznode.nostr.event import Event
 from buzznode.store.database import Database
 from buzznode.store.settings import put_setting, read_setting
-from buzznode.tasks import background
+from buzznode.tasks import background, keep_running
 
 Service = Callable[[Community], Awaitable[None]]
 MAX_NAME_CHARACTERS = 64
@@ -114,7 +115,7 @@ class Communities:
             community.name = name
             await self._db.execute("INSERT OR IGNORE INTO communities VALUES (?, ?)", community_id, name)
             self._open[community_id] = community
-            tasks.start_soon(release_waiting, community)
+            tasks.start_soon(keep_running, "showing events that waited", partial(release_waiting, community))
             for service, nursery in self._followers:
                 nursery.start_soon(service, community)
             task_status.started()

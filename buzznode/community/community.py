@@ -105,9 +105,9 @@ class Community:
             async with self.control.lock:
                 await self.control.introduce(agent, owner)
 
-    def submit(self, event: Event, done: Done) -> None:
+    def submit(self, event: Event, done: Done, *, dated_here: bool = False) -> None:
         """Start on a live event that is not of `SERIAL_KINDS`: raise `Refused` now, or call `done` later."""
-        entry = self._admit(event)
+        entry = self._admit(event, dated_here)
         self._check_content(entry)
         if kinds.is_ephemeral(event.kind):
             if not is_unknown_frame(event):
@@ -118,20 +118,24 @@ class Community:
         else:
             self.log.append_nowait(entry, done)
 
-    async def publish(self, event: Event) -> str:
-        """Take a live event of any kind, and return the OK's message once it is on disk. Raises `Refused`."""
+    async def publish(self, event: Event, *, dated_here: bool = False) -> str:
+        """Take a live event of any kind, and return the OK's message once it is on disk. Raises `Refused`.
+
+        One that this node has dated may be far ahead, to follow a version from before the clock went back.
+        """
         await trio.lowlevel.checkpoint_if_cancelled()
         if event.kind not in SERIAL_KINDS:
             outcome = Outcome[Entry]()
-            self.submit(event, outcome.settle)
+            self.submit(event, outcome.settle, dated_here=dated_here)
             return ok_message(await outcome.wait())
         async with self.control.lock:
-            return await self._publish_serial(self._admit(event))
+            return await self._publish_serial(self._admit(event, dated_here))
 
-    def _admit(self, event: Event) -> Entry:
+    def _admit(self, event: Event, dated_here: bool) -> Entry:
         verify(event)
         entry = checked_entry(event, Origin.LIVE)
-        check_clock(event)
+        if not dated_here:
+            check_clock(event)
         if (
             self.state.admits(event.pubkey)
             or event.kind == kinds.GIFT_WRAP  # signed by a key made for the occasion

@@ -16,6 +16,7 @@ from buzznode.store.query import Query
 NOT_ADMITTED = "restricted: not a relay member"
 NOT_THE_AUTHOR = "invalid: event pubkey does not match authenticated identity"
 INTERNAL_ERROR = "error: internal server error"
+NOT_SAVED = "error: the relay's disk is full or has failed; try again later"
 
 
 def gated(community: Community, reader: str, wanted: Filter) -> Query:

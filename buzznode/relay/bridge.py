@@ -27,7 +27,7 @@ from buzznode.relay.limits import MAX_BODY_BYTES
 from buzznode.relay.lookups import look_up
 from buzznode.relay.rates import RateLimited, Rates
 from buzznode.relay.results import Body, runs
-from buzznode.store.database import ReadTimeout
+from buzznode.store.database import ReadTimeout, StorageError
 
 BODY_SECONDS = 60
 _JSON = "application/json"
@@ -112,6 +112,8 @@ def _error_response(error: Exception) -> Response:
         return JSONResponse({"error": error.detail}, error.status_code)
     if isinstance(error, ReadTimeout):
         return JSONResponse({"error": text}, 500)
+    if isinstance(error, StorageError):
+        return JSONResponse({"error": access.NOT_SAVED}, 500)
     if not isinstance(error, Refused):
         logger.error("a request to the bridge failed", exc_info=error)
         return JSONResponse({"error": access.INTERNAL_ERROR}, 500)

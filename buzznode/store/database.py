@@ -27,6 +27,15 @@ _PROGRESS_STEPS = 20_000
 _FOLD_PAGES = 16_000
 _FOLD_IN_A_LULL_PAGES = 500
 _LULL_SECONDS = 0.1
+_FAULTS = (
+    apsw.FullError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+    apsw.IOError,
+    apsw.ReadOnlyError,
+    apsw.CantOpenError,
+    apsw.BusyError,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +58,7 @@ class Database:
 
     def __init__(self, path: Path, file_format: Format) -> None:
         self.path = path
+        self.fault: StorageError | None = None  # if the latest commit failed for want of a working disk
         self.on_rollback: Callable[[Connection], None] = lambda db: None
         #: Follows the `done` of each job that has finished by now, before any task runs.
         self.on_reported: Callable[[], None] = lambda: None
@@ -70,7 +80,10 @@ class Database:
 
     def rows(self, sql: str, *values: Any) -> list[Any]:
         """Run a short, indexed read at once."""
-        return fetch(self._reader, sql, *values)
+        try:
+            return fetch(self._reader, sql, *values)
+        except _FAULTS as error:
+            raise _named(error, self.path) from None
 
     def value(self, sql: str, *values: Any) -> Any:
         """The first column of the first row of a short read, or `None`."""
@@ -78,7 +91,10 @@ class Database:
         return rows[0][0] if rows else None
 
     def read_nowait(self, work: Callable[[Connection], T]) -> T:
-        return work(self._reader)
+        try:
+            return work(self._reader)
+        except _FAULTS as error:
+            raise _named(error, self.path) from None
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Run a read of any length. `work` may be interrupted and run again.
@@ -87,7 +103,7 @@ class Database:
         """
         self._deadline = perf_counter() + INLINE_READ_SECONDS
         try:
-            return work(self._reader)
+            return self.read_nowait(work)
         except apsw.InterruptError:
             pass
         finally:
@@ -115,7 +131,8 @@ class Database:
                     db.execute("ROLLBACK")
                 self._idle_readers.append(db)
 
-        return await trio.to_thread.run_sync(run, limiter=self._long_reads)
+        with _storage_errors(self.path):
+            return await trio.to_thread.run_sync(run, limiter=self._long_reads)
 
     def submit(self, work: Callable[[Connection], T], done: Callable[[T, Exception | None], None]) -> None:
         """Run `work` in a transaction, in the writer's thread; then `done`, in order, in trio's."""
@@ -185,7 +202,10 @@ class Database:
                 else:
                     outcomes.extend(self._attempt(job) for job in jobs)
                 db.execute("COMMIT")
+            self.fault = None
         except Exception as error:
+            if isinstance(error, StorageError):
+                self.fault = error
             outcomes = [(None, error)] * len(jobs)
             try:
                 if db.in_transaction:
@@ -280,15 +300,18 @@ def _connect_writer(path: Path, file_format: Format) -> Connection:
     try:
         is_new = not db.execute("SELECT count(*) FROM sqlite_schema").get
         if not is_new:
+            db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # or even a refusal would fold its WAL in
             file_format.check(db)
+            db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("fullfsync", True)  # macOS's plain fsync stops at the drive's cache
         db.pragma("secure_delete", True)
-        db.pragma("foreign_keys", True)
         db.pragma("cache_size", -12_000)
         if is_new:
             file_format.create(db)
+        file_format.upgrade(db)
+        db.pragma("foreign_keys", True)
     except BaseException:
         db.close()
         raise
@@ -299,9 +322,26 @@ def _connect_writer(path: Path, file_format: Format) -> Connection:
 def _storage_errors(path: Path) -> Iterator[None]:
     try:
         yield
-    except apsw.FullError:
-        raise StorageError(f"the disk that holds {path} is full: free some space and try again") from None
-    except (apsw.CorruptError, apsw.NotADBError) as error:
-        raise StorageError(f"{path} is damaged ({error}): restore it from a backup") from None
-    except (apsw.IOError, apsw.ReadOnlyError, apsw.CantOpenError) as error:
-        raise StorageError(f"cannot write to {path}: {error}") from None
+    except _FAULTS as error:
+        raise _named(error, path) from None
+
+
+def _named(error: apsw.Error, path: Path) -> StorageError:
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return StorageError(f"{path} is damaged ({error}): restore it from a backup")
+    if isinstance(error, apsw.BusyError):
+        return StorageError(f"another program has locked {path}: close it and try again")
+    # SQLite reports that it cannot make or grow the WAL's index as any other I/O error.
+    if isinstance(error, apsw.FullError) or (
+        isinstance(error, apsw.IOError) and _is_nearly_full(path.parent)
+    ):
+        return StorageError(f"the disk that holds {path} is full: free some space and try again")
+    return StorageError(f"cannot use {path} ({error}): check the disk, and your right to write to the file")
+
+
+def _is_nearly_full(folder: Path) -> bool:
+    from shutil import disk_usage
+
+    with suppress(OSError):
+        return disk_usage(folder).free < 64 * 1024
+    return False

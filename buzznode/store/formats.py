@@ -43,8 +43,8 @@ class Format(NamedTuple):
         """Copy an older file, then run all that it lacks or none. Foreign keys must be off, for rebuilds."""
         if (version := db.pragma("user_version")) == self.version:
             return
-        _back_up(db, Path(f"{db.filename}.format-{version}"))
         try:
+            _back_up(db, Path(f"{db.filename}.format-{version}"))
             with db:
                 for migrate in self.migrations[version - 1 :]:
                     migrate(db)

@@ -14,6 +14,7 @@ from uuid import uuid4
 
 import trio
 
+from buzznode.errors import cause_of
 from buzznode.nostr.filter import Filter
 from buzznode.store import rows
 from buzznode.store.database import Connection, StorageError, fetch
@@ -212,7 +213,7 @@ class MediaStore:
         try:
             yield
         except OSError as error:
-            raise StorageError(f"cannot write to {self.folder}: {error.strerror}") from None
+            raise StorageError(f"cannot write to {self.folder}: {cause_of(error)}") from None
 
 
 def _log_failure(result: None, error: Exception | None) -> None:

@@ -9,7 +9,7 @@ from typing import Literal
 import apsw
 import trio
 
-from buzznode.errors import BuzzError
+from buzznode.errors import DISK_FULL, BuzzError, cause_of
 from buzznode.store.database import Connection, Database
 from buzznode.store.media import sync_folder
 
@@ -21,8 +21,10 @@ def file_errors(verb: Literal["read", "write"], path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise BuzzError(f"cannot {verb} {path}: {error.strerror or error}") from None
-    except (apsw.FullError, apsw.IOError, apsw.CantOpenError) as error:
+        raise BuzzError(f"cannot {verb} {path}: {cause_of(error)}") from None
+    except apsw.FullError:
+        raise BuzzError(f"cannot {verb} {path}: {DISK_FULL}") from None
+    except (apsw.IOError, apsw.CantOpenError) as error:
         raise BuzzError(f"cannot {verb} {path}: {error}") from None
 
 

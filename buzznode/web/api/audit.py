@@ -9,6 +9,7 @@ from buzznode.community.check import Checked, check_community
 from buzznode.nostr import kinds
 from buzznode.nostr.event import MAX_TIMESTAMP, Event, is_hex32
 from buzznode.store.audit import acts_of
+from buzznode.store.check import check_pages
 from buzznode.store.query import Scope
 from buzznode.web.api import Call, operation
 
@@ -23,6 +24,7 @@ _KIND_NAMES = {
 
 @operation
 async def check(call: Call) -> Checked:
+    await call.node.db.read_in_thread(check_pages)  # it holds the keys
     return await check_community(call.community)
 
 
