@@ -7,7 +7,7 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from hashlib import sha256
@@ -27,12 +27,14 @@ from buzznode.nostr.event import parse_event
 from buzznode.store.entry import entry_for
 from buzznode.store.formats import NODE, RELAY
 from buzznode.store.transaction import Transaction
+from buzznode.web.services import Services
 
 TOOLS = Path(__file__).parent
 CACHE = Path(__file__).parents[3] / ".cache" / "bench" / "relay"
 OWNER_KEY = sha256(b"the benchmark's owner").hexdigest()
 PASSPHRASE = "made up"
 BUZZNODE = [sys.executable, "-m", "buzznode"]
+Fill = Callable[[Services, int], Awaitable[None]]
 
 
 def tool(name: str) -> list[Any]:
@@ -69,38 +71,46 @@ def corpus(events: int) -> Path:
 
 
 @contextmanager
-def filled_home(events: int) -> Iterator[dict[str, str]]:
-    """The environment in which `buzznode` uses a throwaway home that holds that corpus, or none for 0."""
+def filled_home(events: int, fill: Fill | None = None) -> Iterator[dict[str, str]]:
+    """The environment in which `buzznode` uses a throwaway home that holds that corpus, or none for 0.
+
+    `fill` gives it some other history of that length.
+    """
     with scratch() as folder:
-        shutil.copytree(_cached_home(events), folder / "home")
+        shutil.copytree(_cached_home(events, fill or load_corpus), folder / "home")
         os.sync()  # or the node's first fsync would pay for the copy
         yield os.environ | {"BUZZNODE_HOME": str(folder / "home"), "BUZZNODE_PASSPHRASE": PASSPHRASE}
 
 
-def _cached_home(events: int) -> Path:
+def _cached_home(events: int, fill: Fill) -> Path:
+    async def make(home: Home) -> None:
+        setup = Setup("bench", Signer(bytes.fromhex(OWNER_KEY)))
+        async with open_node(home, partial(unlock_with, passphrase=PASSPHRASE), setup) as node:
+            if events:
+                await fill(node, events)
+
     schemas = b"".join(file.read_bytes() for file in (*RELAY.schema_files, *NODE.schema_files))
-    path = CACHE / f"home-{events}-{sha256(schemas).hexdigest()[:12]}"
+    name = f"home-{events}-{fill.__name__}"
+    path = CACHE / f"{name}-{sha256(schemas).hexdigest()[:12]}"
     if not path.exists():
-        for stale in CACHE.glob(f"home-{events}-*"):
+        for stale in CACHE.glob(f"{name}-*"):
             shutil.rmtree(stale)
         with scratch() as folder:
-            trio.run(_fill, Home(folder / "home"), corpus(events) if events else Path(os.devnull))
+            trio.run(make, Home(folder / "home"))
             (folder / "home").rename(path)
     return path
 
 
-async def _fill(home: Home, source: Path) -> None:
+async def load_corpus(node: Services, events: int) -> None:
     """The chat goes straight into the log, since the pipeline would refuse it as too old."""
-    owner = Signer(bytes.fromhex(OWNER_KEY))
-    async with open_node(home, partial(unlock_with, passphrase=PASSPHRASE), Setup("bench", owner)) as node:
-        community = node.communities.find()
-        with source.open("rb") as lines:
-            while events := [parse_event(line) for line in islice(lines, 20_000)]:
-                for command in (event for event in events if event.kind in kinds.COMMANDS):
-                    for member in {*command.values("p")} - community.state.roster.keys():
-                        await community.publish(owner.sign(kinds.ROSTER_ADD, [["p", member]]))
-                    await community.publish(owner.sign(command.kind, command.tags))
-                chat = [entry_for(e, e.tag("h")) for e in events if e.kind not in kinds.COMMANDS]
-                await community.log.change(partial(Transaction.append, entries=chat))
-        await community.log.index()
-        await node.runner.catch_up(community)
+    community, owner = node.communities.find(), node.owner
+    with corpus(events).open("rb") as lines:
+        while batch := [parse_event(line) for line in islice(lines, 20_000)]:
+            for command in (event for event in batch if event.kind in kinds.COMMANDS):
+                for member in {*command.values("p")} - community.state.roster.keys():
+                    await community.publish(owner.sign(kinds.ROSTER_ADD, [["p", member]]))
+                await community.publish(owner.sign(command.kind, command.tags))
+            chat = [entry_for(e, e.tag("h")) for e in batch if e.kind not in kinds.COMMANDS]
+            await community.log.change(partial(Transaction.append, entries=chat))
+    await community.log.index()
+    await node.runner.catch_up(community)
