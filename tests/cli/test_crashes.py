@@ -67,7 +67,9 @@ def test_nothing_that_an_agent_started_outlives_a_kill_and_a_restart(node_proces
     node_process.add_agent("Messy", rule, options=["--permissions", "trusted"])
     node_process.start().run("send", "general", "@Messy go", "--wait")
     (left,) = [
-        p for p in psutil.process_iter(["cmdline"]) if p.info["cmdline"][-2:] == [daemon, str(tmp_path)]
+        p
+        for p in psutil.process_iter(["cmdline"], ad_value=[])
+        if p.info["cmdline"][-2:] == [daemon, str(tmp_path)]
     ]
 
     node_process.stop(kill=True)
