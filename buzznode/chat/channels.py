@@ -7,6 +7,7 @@ import msgspec
 
 from buzznode.chat.member import Member
 from buzznode.community.channel_ids import mint_channel_id
+from buzznode.community.channel_settings import settings_in
 from buzznode.community.dms import hidden_dms
 from buzznode.community.roles import BOT
 from buzznode.community.state import SOLO_LABEL, Channel
@@ -27,6 +28,11 @@ async def update(member: Member, channel: Channel, **settings: Setting) -> None:
     """`settings` are tags of a kind 9002. `None` changes nothing, and a `ttl` of 0 clears it."""
     if not (tags := _setting_tags(settings)):
         raise BuzzError("name at least one setting to change")
+    if channel.is_open and len(tags) > 1 and (closing := ["visibility", "private"]) in tags:
+        # Those who are shut out are sent the command that does it, so it must say nothing else.
+        settings_in(member.sign(kinds.CHANNEL_EDIT, tags))  # a bad setting changes nothing
+        await member.publish(kinds.CHANNEL_EDIT, [["h", channel.id], closing])
+        tags.remove(closing)
     await member.publish(kinds.CHANNEL_EDIT, [["h", channel.id], *tags])
 
 

@@ -19,7 +19,8 @@ from buzznode.sync.client import RelayClient, Subscription, connect
 from buzznode.sync.echoes import Echoes
 from buzznode.sync.link import Link, refusals
 from buzznode.sync.log_ids import seqs_of, stored_items, unknown_ids
-from buzznode.sync.reconciliation import Puller
+from buzznode.sync.paging import Facets
+from buzznode.sync.reconciliation import Give, Puller
 from buzznode.sync.sharing import Mark, Share, share_for
 from buzznode.tasks import background
 
@@ -27,6 +28,7 @@ from buzznode.tasks import background
 _ROSTER_KINDS = kinds.ROSTER_COMMANDS | {kinds.ORDER_RECORD, kinds.PROFILE}
 #: These may lack an `h` tag. A reaction comes first, since it may be what a deletion names.
 _AIMED_KINDS = (kinds.REACTION, kinds.DELETION)
+_RULING = 2
 _IN_FLIGHT = 16
 _PAGE = 256
 _MAX_NEW_AUTHORS = 100
@@ -40,51 +42,74 @@ class PlainOptions(msgspec.Struct):
 class _Selection(NamedTuple):
     """The same events, as the relay and as the log are asked for them."""
 
+    name: str
     filter: dict[str, Any]
     condition: str
+    facets: Facets
 
 
 class PlainLink(Link):
     @property
     def channels(self) -> list[str]:
-        """Those of the named ones that are still open."""
-        known = self.community.state.channels
-        return [each for each in self.options(PlainOptions).channels if each in known and known[each].is_open]
+        """All that were named. Of one that is no longer open, `share` has only the news of that."""
+        return self.options(PlainOptions).channels
+
+    async def share(self) -> Share:
+        return await share_for(self.community, None, self.channels)
 
     def selections(self) -> list[_Selection]:
+        """The first `_RULING` decide what may be published."""
         community, state, channels = self.community, self.community.state, self.channels
-        if not channels:
-            return []
         # A new agent is known only by its messages, which wait for its profile.
         sql = "SELECT DISTINCT author FROM waiting WHERE channel IN (SELECT value FROM json_each(?)) LIMIT ?"
-        waiting = [row[0] for row in community.log.db.rows(sql, encode(channels).decode(), _MAX_NEW_AUTHORS)]
-        members = [member for channel in channels for member in state.channels[channel].members]
+        rows = community.log.db.rows(sql, encode(channels).decode(), _MAX_NEW_AUTHORS)
+        waiting = [key for (keys,) in rows for key in keys.split()]
+        members = [key for each in channels if each in state.channels for key in state.channels[each].members]
         authors = sorted({*state.roster, *state.admitted_until, *state.owners, *members, *waiting})
         mirrored = f"e.channel IN ({','.join(str(community.log.names.number(each)) for each in channels)})"
-        roster_kinds = sorted(_ROSTER_KINDS)
+        roster_kinds, commands = sorted(_ROSTER_KINDS), sorted(kinds.CHANNEL_COMMANDS)
+        in_channels: Facets = {"#h": channels, "authors": authors}
         return [
             _Selection(
+                "roster",
                 {"kinds": roster_kinds, "authors": authors},
                 f"e.channel = {GLOBAL} AND e.kind IN {tuple(roster_kinds)}",
+                {"kinds": roster_kinds, "authors": authors},
             ),
-            _Selection({"#h": channels}, f"{mirrored} AND e.kind NOT IN {_AIMED_KINDS}"),
+            _Selection(
+                "commands",
+                {"#h": channels, "kinds": commands},
+                f"{mirrored} AND e.kind IN {tuple(commands)}",
+                {**in_channels, "kinds": commands},
+            ),
+            _Selection(
+                "content", {"#h": channels}, f"{mirrored} AND e.kind NOT IN {_AIMED_KINDS}", in_channels
+            ),
             *(
-                _Selection({"kinds": [kind], "authors": authors}, f"{mirrored} AND e.kind = {kind}")
+                _Selection(
+                    f"kind {kind}",
+                    {"kinds": [kind], "authors": authors},
+                    f"{mirrored} AND e.kind = {kind}",
+                    {"authors": authors},
+                )
                 for kind in _AIMED_KINDS
             ),
         ]
 
     async def backlog(self) -> int:
-        share = await share_for(self.community, None)
-        mirrored = " OR ".join(selection.condition for selection in self.selections()) or "0"
+        mirrored = " OR ".join(selection.condition for selection in self.selections())
         sql = f"SELECT count(*) FROM events e NOT INDEXED WHERE e.seq > ? AND ({mirrored})"
-        sql += f" AND {share.condition}"
+        sql += f" AND {(await self.share()).condition}"
         seq = self.options(PlainOptions).seq
         return int((await self.community.log.db.read(lambda db: fetch(db, sql, seq)))[0][0])
 
     async def remarks(self) -> str:
-        names = ", ".join(f"#{self.community.state.channels[each].name}" for each in self.channels)
-        return "; ".join(filter(None, [names or "none of its channels is open any more", self.detail]))
+        channels = list(filter(None, map(self.community.state.channels.get, self.channels)))
+        names = ", ".join(f"#{channel.name}" for channel in channels if channel.is_open)
+        closed = [
+            f"#{each.name} is private now, and is not mirrored" for each in channels if not each.is_open
+        ]
+        return "; ".join(filter(None, [names if channels else "its channels are gone", *closed, self.detail]))
 
     async def run(self) -> None:
         async with connect(self.peer.url, self.sync.owner) as relay:
@@ -100,21 +125,18 @@ class _Mirror:
         self._community = link.community
         self._log = link.community.log
         self._relay = relay
-        self._puller = Puller(relay)
+        self._puller = Puller(relay, link, self._take, partial(unknown_ids, self._log.db))
         self._echoes = Echoes()
         self._refused_here, self._refused_there = Counter[str](), Counter[str]()
 
     async def run(self) -> None:
         """Starts over whenever the authors or the channels change, since the filters name them."""
         while True:
-            changed = self._community.next_change()
-            if not (selections := self._link.selections()):
-                await self._link.caught_up()
-                await changed.wait()
-                continue
+            selections = self._link.selections()
             filters = ({**selection.filter, "limit": 1} for selection in selections)
             async with self._relay.subscribe(*filters) as subscription, background() as nursery:
-                mark = await self._reconcile(selections)
+                if not (mark := await self._reconcile(selections, subscription)):
+                    continue
 
                 def check(selections: list[_Selection] = selections) -> None:
                     if self._link.selections() != selections:
@@ -127,27 +149,45 @@ class _Mirror:
                     mark = await self._push_since(mark)
                     await self._log.after(mark.seq)
 
-    async def _reconcile(self, selections: list[_Selection]) -> Mark:
-        share, db, owed = await share_for(self._community, None), self._log.db, list[int]()
-        for wanted, condition in selections:
-            items = await stored_items(db, f"e.seq <= {share.mark.seq} AND {condition} AND {share.condition}")
-            owed += await seqs_of(
-                db, await self._puller.pull(wanted, items, self._take, partial(unknown_ids, db))
-            )
-        owed.sort()
-        for at in range(0, len(owed), _PAGE):
-            await self._push(
-                self._log.where(f"seq IN ({','.join(map(str, owed[at : at + _PAGE]))}) ORDER BY seq")
-            )
-        return share.mark
+    async def _reconcile(self, selections: list[_Selection], subscription: Subscription) -> Mark | None:
+        """Nothing is published until the relay's commands are in: one may have made a channel private.
+
+        `None` if they have changed the selections.
+        """
+        mark, held = (await self._link.share()).mark, set[str]()
+
+        async def hold(ids: set[str]) -> None:
+            held.update(ids)
+
+        async def give(ids: set[str]) -> None:
+            owed = sorted(await seqs_of(self._log.db, ids))
+            for at in range(0, len(owed), _PAGE):
+                await self._take(await subscription.arrived())
+                page = ",".join(map(str, owed[at : at + _PAGE]))
+                await self._push(self._log.where(f"seq IN ({page}) ORDER BY seq"))
+
+        async def pull(selection: _Selection, give: Give) -> None:
+            share = await self._link.share()  # afresh, since an id is private too
+            condition = f"e.seq <= {share.mark.seq} AND {selection.condition} AND {share.condition}"
+            items = await stored_items(self._log.db, condition)
+            await self._puller.pull(selection.name, selection.filter, items, give, facets=selection.facets)
+
+        for selection in selections[:_RULING]:
+            await pull(selection, hold)
+        if self._link.selections() != selections:
+            return None
+        await give(held)
+        for selection in selections[_RULING:]:
+            await pull(selection, give)
+        return mark
 
     async def _push_since(self, since: Mark) -> Mark:
-        link, share, after = self._link, await share_for(self._community, None), 0
+        link, share, after = self._link, await self._link.share(), 0
         while after < share.mark.seq:
             entries, after = await share.page(since, after)
             await self._push(self._echoes.without(entries))
         notes = refusals("here", self._refused_here), refusals("there", self._refused_there)
-        link.detail = "; ".join(filter(None, notes))
+        link.detail = "; ".join(filter(None, [*notes, self._puller.remark]))
         link.peer.options = encode(replace(link.options(PlainOptions), seq=share.mark.seq))
         await link.caught_up()
         return share.mark
@@ -160,7 +200,7 @@ class _Mirror:
             nonlocal share
             for entry in queue:
                 if not (share and share.current):  # a channel may be made private meanwhile
-                    share = await share_for(self._community, None)
+                    share = await self._link.share()
                 # NIP-70 asks that a protected event not be passed on.
                 if (
                     share.allows(entry)

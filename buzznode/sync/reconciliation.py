@@ -1,5 +1,6 @@
 """Finding how a relay's events differ from ours: by NIP-77, or by paged queries where that is missing."""
 
+from bisect import bisect_left
 from collections.abc import Awaitable, Callable, Iterable
 from itertools import islice
 
@@ -9,12 +10,16 @@ from buzznode.nostr.itemset import ItemSet
 from buzznode.nostr.negentropy import FRAME_LIMIT, Initiator
 from buzznode.relay.websocket import SocketClosed
 from buzznode.sync.client import ANSWER_SECONDS, AUTH_REQUIRED, JsonFilter, RelayClient, Take, field
+from buzznode.sync.link import Link
+from buzznode.sync.paging import Facets, Pager
 
 #: A relay without NIP-77 may say nothing at all.
 SILENCE_SECONDS = 5
-PAGE_EVENTS = 500
 _IDS_IN_A_QUERY = 100
 _MAX_ROUNDS = 10_000
+
+Give = Callable[[set[str]], Awaitable[None]]
+Unknown = Callable[[set[str]], Awaitable[set[str]]]
 
 
 class NoNegentropy(BuzzError):
@@ -55,26 +60,39 @@ async def differences(
 class Puller:
     """Fetches what an ordinary relay has and we lack, and remembers whether it speaks NIP-77."""
 
-    def __init__(self, relay: RelayClient) -> None:
+    def __init__(self, relay: RelayClient, link: Link, take: Take, unknown: Unknown) -> None:
+        """`unknown` picks the ids that are worth fetching."""
         self._relay = relay
-        self.has_negentropy = True
+        self._take = take
+        self._unknown = unknown
+        self._pager = Pager(relay, link)
+        self._has_negentropy = True
+
+    @property
+    def remark(self) -> str:
+        """For `Link.detail`."""
+        if not (seconds := self._pager.crowded_seconds):
+            return ""
+        return f"events may be missing from {seconds} s of history, too busy for a relay without NIP-77"
 
     async def pull(
         self,
+        name: str,
         wanted: JsonFilter,
         items: ItemSet,
-        take: Take,
-        unknown: Callable[[set[str]], Awaitable[set[str]]],
+        give: Give | None = None,
+        *,
+        facets: Facets | None = None,
         paged_since: int = 0,
-    ) -> set[str]:
-        """Returns those of `items` that the relay lacks. `unknown` picks the ids that are worth fetching."""
+    ) -> None:
+        """`give` is handed those of `items` that the relay lacks. The rest is for `Pager.read`."""
         only_ours, only_theirs = set[str](), set[str]()
 
         async def note(have: set[str], need: set[str]) -> None:
             only_ours.update(have)
-            only_theirs.update(await unknown(need))
+            only_theirs.update(await self._unknown(need))
 
-        for is_last_try in (False, True) if self.has_negentropy else ():
+        for is_last_try in (False, True) if self._has_negentropy else ():
             try:
                 await differences(self._relay, wanted, items, note, patience=SILENCE_SECONDS)
             except NoNegentropy as refusal:
@@ -82,54 +100,46 @@ class Puller:
                     break
                 await self._relay.authenticate()
             else:
-                await self._fetch(wanted, only_theirs, take)
-                return only_ours
-        self.has_negentropy = False
-        only_ours = {item[8:].hex() for item in items.between(0, len(items))}
+                await self._fetch(wanted, only_theirs)
+                if give:
+                    await give(only_ours)
+                return
+        self._has_negentropy = False
+        wanted = {**wanted, "since": max(wanted.get("since", 0), paged_since)}
+        await self._pull_by_pages(name, wanted, items, give, facets or {})
+
+    async def _pull_by_pages(
+        self, name: str, wanted: JsonFilter, items: ItemSet, give: Give | None, facets: Facets
+    ) -> None:
+        """Each page is settled both ways before the next, so that a link that is often cut still gets on."""
+        ours = [(int.from_bytes(item[:8]), item[8:].hex()) for item in items.between(0, len(items))]
+        theirs = set[str]()  # of the dates that are not yet settled
 
         async def take_new(page: list[Event]) -> None:
             ids = {event.id for event in page}
-            new = await unknown(ids - only_ours)
-            only_ours.difference_update(ids)
-            await take([event for event in page if event.id in new])
+            new = await self._unknown(ids)
+            theirs.update(ids)
+            await self._take([event for event in page if event.id in new])
 
-        await self._page_through({**wanted, "since": max(wanted.get("since", 0), paged_since)}, take_new)
-        return only_ours
+        async def settle(since: int, until: int) -> None:
+            dated = ours[bisect_left(ours, (since, "")) : bisect_left(ours, (until + 1, ""))]
+            if give and (lacking := {each for _, each in dated} - theirs):
+                await give(lacking)
+            theirs.clear()
 
-    async def _fetch(self, wanted: JsonFilter, ids: Iterable[str], take: Take) -> None:
+        await self._pager.read(name, wanted, facets, take_new, settle)
+
+    async def _fetch(self, wanted: JsonFilter, ids: Iterable[str]) -> None:
         """The filter stays, since a relay may serve gift wraps only to a query for their address."""
         listed, asked = iter(ids), set[str]()
 
         async def take_asked(events: list[Event]) -> None:
             found = [event for event in events if event.id in asked]
             asked.difference_update(event.id for event in found)
-            await take(found)
+            await self._take(found)
 
         while asked := set(islice(listed, _IDS_IN_A_QUERY)):
             before = 0
             while asked and len(asked) != before:  # a relay may give fewer than it is asked for
                 before = len(asked)
                 await self._relay.stream({**wanted, "ids": sorted(asked), "limit": before}, take_asked)
-
-    async def _page_through(self, wanted: JsonFilter, take: Take) -> None:
-        """Newest first. A page may end within a second, so the next one starts at that same second."""
-        page: dict[str, int] = {}  # ids and their dates
-        earlier: dict[str, int] = {}
-        until: dict[str, int] = {}
-
-        async def take_new(events: list[Event]) -> None:
-            page.update((event.id, event.created_at) for event in events)
-            await take([event for event in events if event.id not in earlier])
-
-        while True:
-            await self._relay.stream({**wanted, **until, "limit": PAGE_EVENTS}, take_new)
-            if not page:
-                return
-            oldest, has_new = min(page.values()), bool(page.keys() - earlier.keys())
-            if oldest > until.get("until", oldest):
-                raise Refused("error: the relay ignores `until`, so its history cannot be read")
-            if not (has_new or oldest):
-                return
-            earlier = {each: date for each, date in (earlier | page).items() if date == oldest}
-            until = {"until": oldest if has_new else oldest - 1}
-            page.clear()

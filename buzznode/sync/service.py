@@ -11,6 +11,7 @@ from buzznode.community.communities import Communities
 from buzznode.community.community import Community
 from buzznode.custody.signer import Signer
 from buzznode.home import Home
+from buzznode.nostr.event import Event
 from buzznode.store.database import Database
 from buzznode.store.keys import Keys
 from buzznode.sync.direct.neighbours import Neighbours
@@ -58,6 +59,14 @@ class Sync:
             if (its := self.communities.get(peer.community)) and community in (None, its):
                 found.append(self._link(peer, its))
         return found
+
+    def warning_for(self, community: Community, message: Event) -> str:
+        """What the writer of a message should know of how it will travel."""
+        if not (message.has("imeta") and any(link.peer.kind == "mailbox" for link in self.links(community))):
+            return ""
+        from buzznode.sync.mailbox.large_files import warning_for
+
+        return warning_for(message)
 
     def neighbours(self, community: Community) -> Neighbours:
         if community.id not in self._neighbours:

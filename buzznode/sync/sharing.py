@@ -1,6 +1,6 @@
 """What may go to whom, in a file or over the network. Nothing else decides that."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -52,16 +52,19 @@ def refuse_replica(community: Community) -> None:
         raise BuzzError(f"{community.name} is hosted, so its history comes and goes only through its relay")
 
 
-async def share_for(community: Community, member: str | None) -> "Share":
-    """What a member and their agents may have now. With no member, what is fit for anyone."""
+async def share_for(community: Community, member: str | None, published: Collection[str] = ()) -> "Share":
+    """What a member and their agents may have now. With no member, what is fit for anyone.
+
+    That includes how any of the `published` channels was made private, so that others stop publishing it.
+    """
     async with community.control.lock:  # the state is ahead of the log while a change is being written
-        return Share(community, member)
+        return Share(community, member, published)
 
 
 class Share:
     """One recipient's part of the log. Ask `share_for` again once it is no longer `current`."""
 
-    def __init__(self, community: Community, member: str | None) -> None:
+    def __init__(self, community: Community, member: str | None, published: Collection[str] = ()) -> None:
         refuse_replica(community)
         self.member = member
         self._community = community
@@ -75,8 +78,8 @@ class Share:
         )
         self._scopes = [Scope(reader, channels, community.log.names) for reader in readers]
         lost = (state.channels.keys() | state.deleted_channels.keys()) - channels - deleted
-        fold = community.control.fold
-        self._partings = partings(fold, readers, lost if self.admitted else [COMMUNITY]) if member else set()
+        told_of = lost.intersection(published) if not member else lost if self.admitted else {COMMUNITY}
+        self._partings = partings(community.control.fold, readers, told_of) if told_of else set()
         scopes = channels | {COMMUNITY} if self.admitted else channels
         hidden = community.log.db.rows(
             f"SELECT seq FROM events WHERE state = {HIDDEN}"

@@ -10,3 +10,11 @@ CREATE TABLE peers (
     problem   TEXT NOT NULL DEFAULT '',
     UNIQUE (community, kind, url)
 ) STRICT;
+
+-- Where a paged reading of a relay without NIP-77 was cut, so that the next connection goes on from there.
+CREATE TABLE scans (
+    peer  INTEGER NOT NULL REFERENCES peers (id) ON DELETE CASCADE,
+    name  TEXT NOT NULL,
+    until INTEGER NOT NULL,
+    PRIMARY KEY (peer, name)
+) STRICT, WITHOUT ROWID;

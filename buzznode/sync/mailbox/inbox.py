@@ -63,7 +63,8 @@ class Inbox:
                     if len(self._strangers) < _MAX_STRANGERS:
                         self._strangers.add(sender)
                     continue
-                if self._threads.ledger.is_for_here(part.heading):
+                # A former member gets no room on the disk: a letter's last part has the acknowledgement.
+                if self._threads.ledger.is_for_here(part.heading) and (part.is_last or self._trusts(sender)):
                     parts.append(
                         (peer, sender, part.heading.node, part.letter, part.place, part.is_last, data)
                     )

@@ -17,9 +17,10 @@ from buzznode.sync.client import RelayClient, Subscription, connect
 from buzznode.sync.files.devices import devices_of
 from buzznode.sync.letters import Recipient
 from buzznode.sync.link import Link, refusals
+from buzznode.sync.mailbox import large_files
 from buzznode.sync.mailbox.inbox import Inbox
 from buzznode.sync.mailbox.outbox import Outbox
-from buzznode.sync.mailbox.parts import MAX_FILE_BYTES, MIN_PART_BYTES, PART_BYTES
+from buzznode.sync.mailbox.parts import MIN_PART_BYTES, PART_BYTES
 from buzznode.sync.mailbox.threads import Threads
 from buzznode.sync.mailbox.wraps import mailbox_key, wrap
 from buzznode.sync.reconciliation import Puller
@@ -61,7 +62,7 @@ class MailboxLink(Link):
         name = directory_of(self.community).label
         behind = dict.fromkeys(name(to.member) for to, events in (await self._backlogs()).items() if events)
         waiting = f"not yet acknowledged by {', '.join(behind)}" if behind else ""
-        return "; ".join(filter(None, [waiting, self.detail]))
+        return "; ".join(filter(None, [waiting, *await large_files.remarks(self.community), self.detail]))
 
     async def run(self) -> None:
         key = mailbox_key(self.community.id, self.sync.owner.pubkey)
@@ -83,9 +84,9 @@ class _Visit:
     def __init__(self, link: MailboxLink, relay: RelayClient, address: str) -> None:
         self._link = link
         self._relay = relay
-        self._puller = Puller(relay)
         self._wanted = {"kinds": [kinds.GIFT_WRAP], "#p": [address]}
         self._inbox = Inbox(link.threads, link.options(MailboxOptions).inviter, link.count)
+        self._puller = Puller(relay, link, self._inbox.gather, self._inbox.unseen)
         self._outbox = Outbox(link.threads, link.count)
         self._pause = trio.CancelScope()  # between rounds of posting
 
@@ -114,7 +115,7 @@ class _Visit:
     async def _collect(self) -> None:
         since, seen = await self._inbox.seen()
         wanted, recent = {**self._wanted, "since": since}, (self._link.peer.synced_at or 0) - _SKEW_SECONDS
-        await self._puller.pull(wanted, seen, self._inbox.gather, self._inbox.unseen, recent)
+        await self._puller.pull("wraps", wanted, seen, paged_since=recent)
 
     async def _open_letters(self) -> None:
         while True:
@@ -166,7 +167,5 @@ class _Visit:
         return True
 
     def _describe(self) -> None:
-        notes = [refusals("here", self._inbox.refused)]
-        if left_out := len(self._outbox.files_left_out):
-            notes.append(f"{left_out} files over {MAX_FILE_BYTES >> 20} MiB were left out")
+        notes = [refusals("here", self._inbox.refused), self._puller.remark]
         self._link.detail = "; ".join(filter(None, notes))

@@ -22,7 +22,6 @@ MAX_UNASKED_EVENTS = 10_000
 
 class Outbox:
     def __init__(self, threads: Threads, count: Callable[[int, int], None]) -> None:
-        self.files_left_out: set[str] = set()
         self.next_reminder = inf
         self._threads = threads
         self._db = threads.db
@@ -100,9 +99,7 @@ class Outbox:
             async for page in pages:
                 entries = self._threads.echoes[to].without(page)
                 for media, holders in letter.share.media_of(entries):
-                    if media.size > MAX_FILE_BYTES:
-                        self.files_left_out.add(media.sha256)
-                    elif media.sha256 not in enclosed and media.path.exists():
+                    if media.size <= MAX_FILE_BYTES and media.sha256 not in enclosed and media.path.exists():
                         enclosed.add(media.sha256)
                         await add(Piece(file=media.path.read_bytes(), holders=holders))
                 if entries:

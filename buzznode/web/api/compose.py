@@ -11,6 +11,7 @@ from buzznode.nostr.event import Event, Tag
 from buzznode.nostr.filter import Filter
 from buzznode.web.addressing import audience_of, prefill
 from buzznode.web.api import Call, operation
+from buzznode.web.api.message import warning_of
 
 NONCE_TAG = "client_nonce"
 Choice = Literal["model", "effort", "queue"]
@@ -64,7 +65,7 @@ async def send(
     wakes_an_agent = any(key in me.community.state.owners for key in event.values("p"))
     return {
         "id": event.id,
-        "warning": posting.Sent(event, audience.unknown).warning,
+        "warning": warning_of(call, posting.Sent(event, audience.unknown)),
         "prefill": prefill(me, target, root),
         "starts_thread": wakes_an_agent and not (root or target.is_dm or target.is_solo),
     }

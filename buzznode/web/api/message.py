@@ -55,11 +55,15 @@ async def send(
     attached = [await _attach(me, Path(file)) for file in files]
     start = me.community.log.head
     sent = await posting.send(me, target, text, root=root, mentions=chosen, tags=[*tags, *attached])
-    result = {"event": sent.event, "warning": sent.warning}
+    result = {"event": sent.event, "warning": warning_of(call, sent)}
     if wait:
         await call.emit({"sent": result})
         result["wakes"] = [describe_wake(call, wake) for wake in await _wait(call, sent, start)]
     return result
+
+
+def warning_of(call: Call, sent: posting.Sent) -> str:
+    return "; ".join(filter(None, [sent.warning, call.node.sync.warning_for(call.community, sent.event)]))
 
 
 async def _attach(me: Member, file: Path) -> Tag:

@@ -8,6 +8,7 @@ from buzznode.custody.signer import Signer
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.sync.mailbox import outbox
+from buzznode.sync.mailbox.parts import MAX_FILE_BYTES
 from buzznode.sync.mailbox.wraps import mailbox_key, unwrap, wrap
 from tests.support.peers import accept, chatter, history, sync, team_in, until_has
 from tests.sync.network.ordinary_relay import ordinary_relay
@@ -191,3 +192,31 @@ async def test_a_long_history_waits_until_its_recipient_has_written(tmp_path, mo
         assert not relay.events
         await sync(bo, ada, bo)
         assert written <= history(bo)
+
+
+async def test_both_ends_are_told_of_an_attachment_that_is_too_large(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await pair(team)
+        (file := tmp_path / "dump.bin").write_bytes(b"\1" * (MAX_FILE_BYTES + 1))
+        sent = await ada.call("message.send", channel="general", text="the dump", files=[str(file)])
+        assert "no attachment over 8 MiB" in sent["warning"]
+        await send_file(ada, 1000)
+        await sync(ada, bo, ada, bo)
+        for node, outcome in ((ada, "1 not sent"), (bo, "1 not received")):
+            (peer,) = await node.call("peer.list")
+            assert f"attachments over 8 MiB need a node link or `db exchange`: {outcome}" in peer["detail"]
+        for node in (ada, bo):
+            await node.call("db.exchange", folder=str(tmp_path))
+        assert "not received" not in (await bo.call("peer.list"))[0]["detail"]
+
+
+async def test_a_former_members_parts_take_no_room(tmp_path):
+    async with team_in(tmp_path) as team:
+        relay, ada, bo = await pair(team)
+        await chatter(bo, 50, size=2000)
+        numbers = iter(range(1000))
+        relay.loses = lambda event: next(numbers) > 1  # so the letter never ends
+        await sync(bo)
+        await ada.call("member.remove", member=bo.owner.pubkey)
+        await sync(ada)
+        assert not ada.services.db.rows("SELECT 1 FROM mailbox_incoming")

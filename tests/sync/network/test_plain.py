@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.sync import reconciliation
@@ -68,7 +69,7 @@ async def test_only_the_named_open_channels_are_published(tmp_path):
         await sync(ada)
         await ada.call("channel.edit", channel="general", visibility="private")
         kept.append(await ada.send("kept back"))
-        assert "none of its channels is open" in (await sync(ada))["detail"]
+        assert "#general is private now" in (await sync(ada))["detail"]
         heard = "".join(relay.heard)
         assert "published" in heard
         assert not [each for each in ("kept back", private, unnamed, *kept) if each in heard]
@@ -83,3 +84,60 @@ async def test_refusals_are_counted_and_rate_limits_waited_out(tmp_path):
         small = await bo.send("small")
         assert "1 refused there (invalid: event too large)" in (await sync(bo))["detail"]
         await until_has(ada, small)
+
+
+@pytest.mark.parametrize("options", [{}, {"negentropy": False}])
+@pytest.mark.parametrize("closer", ["the founder", "someone new"])
+async def test_making_a_channel_private_stops_everyones_mirror(tmp_path, options, closer):
+    async with team_in(tmp_path) as team:
+        relay, ada, bo = await mirrored(team, **options)
+        await ada.call("channel.add", channel="general", member=bo.owner.pubkey)
+        await sync(ada, bo)
+        admin = ada
+        if closer == "someone new":  # whose order records Bo has yet to ask for
+            admin = await team.member(ada, "Cy", serve=False)
+            await ada.call("channel.add", channel="general", member=admin.owner.pubkey, role="admin")
+            await sync(admin)
+        await admin.call("channel.edit", channel="general", visibility="private", topic="kept back")
+        await sync(admin, ada)
+        kept = [await bo.send("kept back, by someone who has not heard")]
+        assert "#general is private now" in (await sync(bo))["detail"]
+        kept.append(await bo.send("kept back too"))
+        await sync(bo)
+        assert not [each for each in ("kept back", *kept) if each in "".join(relay.heard)]
+
+
+async def test_deleting_a_channel_reaches_the_mirrors_other_nodes(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await mirrored(team)
+        await ada.call("channel.delete", channel="general")
+        await sync(ada, bo)
+        assert not bo.community.state.channels
+
+
+async def test_a_second_that_holds_more_than_a_page_is_read_by_author_or_reported(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await mirrored(team, negentropy=False, page=8)
+        authors, second = [Signer() for _ in range(3)], int(time.time()) - 100
+        for author in authors:
+            await ada.call("member.add", member=author.pubkey)
+            for number in range(7):
+                await ada.community.publish(author.sign(9, [["h", ada.general]], str(number), second))
+        assert (await sync(ada, bo))["detail"] == "#general" and history(bo) == history(ada)
+        await chatter(ada, 9, at=second - 1)
+        assert "events may be missing from 1 s" in (await sync(ada, bo))["detail"]
+
+
+async def test_paged_queries_go_on_from_where_the_link_was_cut(tmp_path):
+    async with team_in(tmp_path) as team:
+        relay, ada, bo = await mirrored(team, negentropy=False, page=4)
+        for age in range(1, 25):
+            await chatter(ada, 1, size=8000, seed=age, at=int(time.time()) - 10 * age)
+        await sync(ada)
+        oldest = await chatter(bo, 1, at=int(time.time()) - 500)
+        proxy = await team.proxy(relay.port, budget=lambda: 120_000)  # under half of one reading
+        await bo.call("peer.remove", peer=relay.url)
+        await bo.call("peer.add", url=proxy.url, plain=["general"])
+        for _ in range(8):
+            assert not (await bo.call("sync.once"))[0]["in_step"]
+        assert history(ada) <= history(bo) and oldest <= relay.events.keys()
