@@ -19,6 +19,9 @@ BLOSSOM_AHEAD_SECONDS = 5
 BLOSSOM_AGE_SECONDS = 600
 _DEFAULT_PORTS = {"ws": 80, "http": 80, "wss": 443, "https": 443}
 
+#: On the sign-in of another node, as opposed to a client's.
+NODE_TAG = "buzznode"
+
 BlossomVerb = Literal["upload", "get"]
 
 

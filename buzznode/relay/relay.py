@@ -16,7 +16,7 @@ from buzznode.relay import blossom, bridge, websocket
 from buzznode.relay.hub import Hub
 from buzznode.relay.information import information
 from buzznode.relay.rates import Rates
-from buzznode.relay.session import Session, Verb
+from buzznode.relay.session import Parting, Session, Verb
 
 _INFORMATION_TYPE = "application/nostr+json"
 
@@ -32,6 +32,7 @@ class _InformationRoute(Route):
 class Relay:
     def __init__(self, communities: Communities) -> None:
         self.verbs: dict[str, Verb] = {}  # further frame types, for authenticated sessions
+        self.parting: Parting | None = None
         self.extra_nips: set[int] = set()
         self._communities = communities
         self._hubs = {community.id: Hub(community) for community in communities}
@@ -63,9 +64,8 @@ class Relay:
         """Talk to the client whose upgrade request for `url` was read from the stream, until it ends."""
         with suppress(websocket.SocketClosed):
             async with websocket.accept(stream, request) as socket:
-                await Session(
-                    socket, self.hub(community), url, self.verbs, self._rates if public else None
-                ).run()
+                rates = self._rates if public else None
+                await Session(socket, self.hub(community), url, self.verbs, rates, self.parting).run()
 
     def hub(self, community: Community) -> Hub:
         if community.id not in self._hubs:

@@ -3,24 +3,25 @@
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
 import trio
 
-from buzznode.community.community import SERIAL_KINDS, ok_message
+from buzznode.community.community import SERIAL_KINDS, Community, ok_message
 from buzznode.community.gates import check_channel_access
 from buzznode.community.state import State
 from buzznode.errors import BuzzError, Refused
 from buzznode.nostr.attestation import auth_tag
-from buzznode.nostr.auth import check_relay_auth
+from buzznode.nostr.auth import NODE_TAG, check_relay_auth
 from buzznode.nostr.event import Event, encode, parse_event
 from buzznode.nostr.filter import Filter
 from buzznode.relay import frames
 from buzznode.relay.access import (
     INTERNAL_ERROR,
     NOT_ADMITTED,
+    NOT_SAVED,
     admit,
     bounded_filters,
     check_author,
@@ -33,12 +34,14 @@ from buzznode.relay.limits import AUTH_SECONDS, MAX_SUBSCRIBED_BYTES, MAX_SUBSCR
 from buzznode.relay.rates import Rates
 from buzznode.relay.subscription import Subscription
 from buzznode.relay.websocket import NORMAL, POLICY, TOO_BIG, MessageTooLarge, SocketClosed, WebSocket
-from buzznode.store.database import ReadTimeout
+from buzznode.store.database import ReadTimeout, StorageError
 from buzznode.store.entry import Entry
 
 #: Given the whole decoded frame, verb first. The socket's next frame waits for it, so `spawn` long work.
 #: A `BuzzError` that it raises goes to the client as a NOTICE.
 Verb = Callable[["Session", list[Any]], Awaitable[None]]
+#: Given the sound sign-in of someone who is not admitted. Returns frames to send ahead of the refusal.
+Parting = Callable[[Community, Event], Awaitable[Iterable[bytes]]]
 
 _NOT_AUTHENTICATED = "auth-required: not authenticated"
 _REVOKED = "restricted: channel access revoked"
@@ -48,7 +51,13 @@ logger = logging.getLogger(__name__)
 
 class Session:
     def __init__(
-        self, socket: WebSocket, hub: Hub, url: str, verbs: Mapping[str, Verb], rates: Rates | None
+        self,
+        socket: WebSocket,
+        hub: Hub,
+        url: str,
+        verbs: Mapping[str, Verb],
+        rates: Rates | None,
+        parting: Parting | None = None,
     ) -> None:
         self.pubkey = ""  # until it has authenticated
         self.community = hub.community
@@ -57,6 +66,7 @@ class Session:
         self._url = url
         self._verbs = verbs
         self._rates = rates
+        self._parting = parting
         self._challenge: str | None = secrets.token_hex(32)  # good for one attempt
         self._subscriptions: dict[str, Subscription] = {}
         self._subscribed_bytes = 0
@@ -162,6 +172,8 @@ class Session:
             await (self._publish(event) if verb == "EVENT" else self._authenticate(event))
         except Refused as refusal:
             self._reply("OK", event.id, False, str(refusal))
+        except StorageError:
+            self._reply("OK", event.id, False, NOT_SAVED)
         except Exception:
             logger.exception("could not take event %s", event.id)
             self._reply("OK", event.id, False, INTERNAL_ERROR)
@@ -171,8 +183,17 @@ class Session:
         if challenge is None:
             outcome = "already authenticated" if self.pubkey else "authentication already failed"
             raise Refused(f"auth-required: {outcome}")
-        check_relay_auth(event, challenge, self._url, time.time())
-        await admit(self.community, event, auth_tag(event))
+        attestation = auth_tag(event)
+        # The challenge proves it fresh, and nodes' clocks drift. An attestation's limits need a true date.
+        is_undated = event.has(NODE_TAG) and not attestation
+        check_relay_auth(event, challenge, self._url, event.created_at if is_undated else time.time())
+        try:
+            await admit(self.community, event, attestation)
+        except Refused:
+            for frame in await self._parting(self.community, event) if self._parting else ():
+                await self._socket.drained()
+                self._socket.send(frame)
+            raise
         self.pubkey = event.pubkey
         self._reply("OK", event.id, True, "")
 
@@ -191,7 +212,8 @@ class Session:
 
         def landed(entry: Entry, error: Exception | None) -> None:
             self._unsaved_bytes -= size
-            self._reply("OK", event.id, not error, INTERNAL_ERROR if error else ok_message(entry))
+            failure = NOT_SAVED if isinstance(error, StorageError) else INTERNAL_ERROR
+            self._reply("OK", event.id, not error, failure if error else ok_message(entry))
             if self._saved:
                 self._saved.unpark_all()
 

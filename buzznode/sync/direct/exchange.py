@@ -14,7 +14,7 @@ from buzznode.store.entry import Entry, Origin
 from buzznode.sync.client import Frame, field
 from buzznode.sync.direct.files import Files
 from buzznode.sync.direct.neighbours import Neighbours
-from buzznode.sync.direct.protocol import EVENTS, FRAME_BYTES, Wire
+from buzznode.sync.direct.protocol import EVENTS, Wire, batches, events_frame
 from buzznode.sync.echoes import Echoes
 from buzznode.sync.log_ids import seqs_of
 from buzznode.sync.sharing import Share, share_for
@@ -107,8 +107,8 @@ class Exchange:
         self.refused = Counter(dict((self.refused + tally.refused).most_common(_MAX_REASONS)))
         self.on_progress(0, tally.new)
 
-    async def _storing_below(self, batches: int) -> None:
-        while self._storing >= batches:
+    async def _storing_below(self, limit: int) -> None:
+        while self._storing >= limit:
             await self._advanced.park()
         if self._failure:  # nothing later may be confirmed to the peer
             raise BuzzError(self._failure)
@@ -131,12 +131,12 @@ class Exchange:
             self.mark = share.mark
 
     async def _send(self, entries: Iterable[Entry]) -> None:
-        for batch in _batches(entries):
+        for batch in batches(entries):
             await self._wire.drained()
             allows = (await self._current_share()).allows  # rights may have gone while the socket was full
-            if bodies := [entry.json for entry in batch if allows(entry)]:
-                self._wire.send(b'["%b",[%b]]' % (EVENTS.encode(), b",".join(bodies)))
-                self.on_progress(len(bodies), 0)
+            if allowed := list(filter(allows, batch)):
+                self._wire.send(events_frame(allowed))
+                self.on_progress(len(allowed), 0)
 
     async def _current_share(self) -> Share:
         if not self._share.current:
@@ -148,15 +148,3 @@ def _flagged(flags: bytearray) -> Iterator[int]:
     at = -1
     while (at := flags.find(1, at + 1)) >= 0:
         yield at
-
-
-def _batches(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
-    batch, size = list[Entry](), 0
-    for entry in entries:
-        if batch and size + len(entry.json) > FRAME_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(entry)
-        size += len(entry.json) + 1
-    if batch:
-        yield batch

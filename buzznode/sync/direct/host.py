@@ -1,6 +1,6 @@
 """The relay's side: NIP-77 for any member's client, and the exchange for another node."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
 
@@ -10,19 +10,20 @@ from msgspec.structs import replace
 from buzznode.community.community import Community
 from buzznode.community.gates import check_channel_access
 from buzznode.errors import BuzzError, Refused
-from buzznode.nostr.event import encode, is_hex32
+from buzznode.nostr.event import Event, encode, is_hex32
 from buzznode.nostr.itemset import ItemSet
 from buzznode.nostr.negentropy import Responder
 from buzznode.relay.access import bounded_filters, check_filters, gated
 from buzznode.relay.limits import MAX_SUBSCRIPTION_ID_BYTES
 from buzznode.relay.relay import Relay
 from buzznode.relay.session import Session
+from buzznode.store.entry import Entry
 from buzznode.sync.client import Frame, field
 from buzznode.sync.direct import protocol
 from buzznode.sync.direct.exchange import Exchange
 from buzznode.sync.direct.neighbours import Neighbours
 from buzznode.sync.log_ids import ITEM_COLUMNS
-from buzznode.sync.sharing import refuse_replica
+from buzznode.sync.sharing import Mark, refuse_replica, share_for
 
 MAX_RECONCILIATIONS = 4  # open on one socket
 MAX_RECONCILED_EVENTS = 500_000  # for a client's filter; a node's share has no limit
@@ -43,6 +44,7 @@ class Host:
 
     def attach(self, relay: Relay) -> None:
         relay.extra_nips.add(77)
+        relay.parting = _parting
         relay.verbs |= dict.fromkeys(("NEG-OPEN", "NEG-MSG", "NEG-CLOSE"), self._reconcile)
         relay.verbs |= dict.fromkeys(
             (protocol.EVENTS, protocol.FILE, protocol.PART, protocol.HAS), self._take
@@ -144,3 +146,16 @@ class Host:
         if not visit.is_flushing:
             visit.is_flushing = True
             session.spawn(answer)
+
+
+async def _parting(community: Community, sign_in: Event) -> Iterable[bytes]:
+    """A former member's share is only the news of their removal. A stranger gets nothing."""
+    if community.replica or not sign_in.has(protocol.UNAWARE):
+        return ()
+    if sign_in.pubkey not in community.state.admitted_until:
+        return ()
+    share, entries, after = await share_for(community, sign_in.pubkey), list[Entry](), 0
+    while after < share.mark.seq and not share.admitted:
+        page, after = await share.page(Mark(), after)
+        entries += page
+    return map(protocol.events_frame, protocol.batches(entries))

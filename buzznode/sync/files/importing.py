@@ -22,6 +22,7 @@ from buzznode.nostr.event import Event, verify
 from buzznode.store.database import StorageError, fetch
 from buzznode.store.entry import MEDIA_TAG, Origin, tag_key
 from buzznode.sync.arrival import introduce_owner
+from buzznode.sync.clocks import SKEW_SECONDS, span
 from buzznode.sync.files import archive, backup, bundle
 from buzznode.sync.files.adoption import Adoption
 from buzznode.sync.files.disk import copy_database, file_errors, head_of
@@ -29,7 +30,6 @@ from buzznode.sync.files.lines import MAX_PROBLEMS, Lines
 from buzznode.sync.files.source import Blob, Damaged, Source
 from buzznode.sync.sharing import refuse_replica
 
-SKEW_SECONDS = 300
 MANY_EVENTS = 10_000  # enough to pay for starting processes
 _HAS_BLOB = "SELECT 1 FROM media WHERE sha256 = ?"  # a dry run's copy has the rows without the files
 #: Told how many of how many events have been read.
@@ -220,21 +220,14 @@ async def _skew(community: Community, source: Source, start: int) -> list[str]:
     ahead = await community.log.db.read_in_thread(lambda db: fetch(db, sql, start, now + SKEW_SECONDS))
     name, keys = directory_of(community).label, community.log.names.values
     warnings = [
-        f"{count:,} of {name(keys[author])}'s events are dated up to {_span(latest - now)} ahead of this"
+        f"{count:,} of {name(keys[author])}'s events are dated up to {span(latest - now)} ahead of this"
         " machine's clock. Check both clocks."
         for author, count, latest in ahead
     ]
     if not warnings and source.written_at > now + SKEW_SECONDS:
-        lead = _span(source.written_at - now)
+        lead = span(source.written_at - now)
         warnings.append(f"The file was written {lead} ahead of this machine's clock. Check both clocks.")
     return warnings
-
-
-def _span(seconds: int) -> str:
-    unit, name = next(
-        each for each in ((86400, "days"), (3600, "hours"), (60, "minutes")) if seconds >= 2 * each[0]
-    )
-    return f"{round(seconds / unit):,} {name}"
 
 
 def _warn_if_outside(community: Community, report: Imported) -> None:

@@ -1,14 +1,19 @@
 """A peer gets only what its member may read: as events, as ids and as files."""
 
+import time
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 import pytest
 
 from buzznode.custody.signer import Signer
+from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.nostr.itemset import ItemSet
+from buzznode.sync import client
 from buzznode.sync.client import connect
+from buzznode.sync.direct import link as direct
 from buzznode.sync.direct import protocol
 from buzznode.sync.direct.link import dial
 from buzznode.sync.invites import Invite
@@ -152,15 +157,40 @@ async def test_nothing_goes_to_a_node_that_is_not_the_one_invited(tmp_path):
         assert "that node is now" in peer["problem"] and unsent not in history(ada)
 
 
-async def test_a_removed_dialler_is_cut_off(tmp_path):
+async def test_a_removed_dialler_learns_of_it_and_nothing_else_until_added_again(tmp_path):
     async with team_in(tmp_path) as team:
         ada = await team.node("Ada")
         bo = await team.member(ada, "Bo")
+        await sync(bo)
         await until_state(link_of(bo), "live")
+        before = history(ada)
         await ada.call("member.remove", member=bo.owner.pubkey)
+        removal = history(ada) - before
         later = await ada.send("without Bo")
-        (peer,) = await bo.call("sync.once")
-        assert "does not know you as a member" in peer["problem"] and later not in history(bo)
+        await ada.call("member.add", member=Signer().pubkey)
+        for _ in range(2):
+            (peer,) = await bo.call("sync.once")
+            assert "you were removed from Ada" in peer["problem"]
+        assert bo.owner.pubkey not in bo.community.state.roster and history(bo) == before | removal
+        await ada.call("member.add", member=bo.owner.pubkey)
+        await sync(bo)
+        assert later in history(bo)
+
+
+@pytest.mark.parametrize(("lead", "remark"), [(3 * 3600, "3 hours ahead of"), (-900, "15 minutes behind")])
+async def test_nodes_sync_whatever_their_clocks_and_say_how_far_apart(tmp_path, monkeypatch, lead, remark):
+    async with team_in(tmp_path) as team:
+        ada = await team.node("Ada")
+        bo, written = await team.member(ada, "Bo", serve=False), await ada.send("hello")
+        clock = SimpleNamespace(time=lambda: time.time() - lead)
+        for module in (client, direct):  # the dialler's side
+            monkeypatch.setattr(module, "time", clock)
+        assert (await sync(bo))["detail"] == f"its clock is {remark} this machine's" and written in history(
+            bo
+        )
+        async with connect(link_of(bo).peer.url, bo.owner) as relay:
+            with pytest.raises(Refused, match="verification failed"):  # a client is held to NIP-42's window
+                await relay.authenticate()
 
 
 async def test_a_removed_host_learns_of_it_and_can_pass_on_no_message(tmp_path):
