@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 from buzznode.chat.member import Member
 from buzznode.chat.mentions import Mentions, find_mentions
+from buzznode.chat.reading import after_their_parents
 from buzznode.chat.teams import shortcuts
 from buzznode.community.community import Community
 from buzznode.community.live_content import reaction_key
@@ -15,7 +16,7 @@ from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, Tag
 from buzznode.nostr.filter import Filter
-from buzznode.nostr.threads import reply_tags, time_ms
+from buzznode.nostr.threads import AFTER_TAG, display_order, reply_tags, time_ms
 from buzznode.store.entry import Entry
 
 MAX_MESSAGE_BYTES = 64 * 1024
@@ -59,6 +60,8 @@ async def send(
         kind = forum_kind if channel.type == "forum" else kinds.MESSAGE
     all_tags = [["h", channel.id], *(reply_tags(root, parent) if root else ())]
     all_tags += [["p", pubkey] for pubkey in found.pubkeys]
+    if root and (ahead := _dated_ahead(member, channel, root)):
+        all_tags.append([AFTER_TAG, ahead[-1].event.id])
     event = await publish_in_order(member, channel.id, kind, [*all_tags, *tags], text)
     return Sent(event, found.unknown)
 
@@ -128,6 +131,15 @@ async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequen
         [now_ms, *(ms + 1 for ms in taken if ms // 1000 <= second + _MAX_LEAD_SECONDS)]
     )
     return await member.publish(kind, [*tags, ["ms", str(at % 1000)]], text, at // 1000)
+
+
+def _dated_ahead(member: Member, channel: Channel, root: str) -> list[Entry]:
+    """The thread's replies that no date of ours can follow, since their writer's clock is ahead."""
+    since = int(time.time()) + _MAX_LEAD_SECONDS
+    wanted = Filter(kinds=kinds.MESSAGES, channels=[channel.id], tags={"e": [root]}, since=since, limit=256)
+    return after_their_parents(
+        sorted(member.community.log.find(wanted), key=lambda e: display_order(e.event))
+    )
 
 
 def _mentions(member: Member, channel: Channel, text: str, chosen: Collection[str]) -> Mentions:

@@ -1,6 +1,7 @@
 """Reading a channel, a thread or a search as messages: in display order, with edits applied."""
 
 from collections.abc import Iterable
+from heapq import heappop, heappush
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from buzznode.community.live_content import speaks_for
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
 from buzznode.nostr.filter import Filter
-from buzznode.nostr.threads import ANSWERS_TAG, display_order, root_of, thread_of
+from buzznode.nostr.threads import AFTER_TAG, ANSWERS_TAG, display_order, root_of, thread_of
 from buzznode.store.entry import Entry
 
 #: Bounds the look-ahead that puts one very busy second into millisecond order.
@@ -108,18 +109,21 @@ async def _newest(
 
 def after_their_parents(replies: Iterable[Entry]) -> list[Entry]:
     """Clocks drift between nodes, and an answer must not stand above its question."""
-    pending = {entry.event.id: entry for entry in replies}
-    waiting_on: dict[str, list[Entry]] = {}
+    entries = list(replies)
+    pending = {entry.event.id for entry in entries}
+    waiting_on: dict[str, list[int]] = {}
     ordered = []
-    for entry in list(pending.values()):
-        ready = [entry]
+    for place in range(len(entries)):
+        ready = [place]  # a heap, so that those who waited keep their order as far as they can
         while ready:
-            reply = ready.pop(0)
-            thread = thread_of(reply.event)
-            causes = [*reply.event.values(ANSWERS_TAG), thread.parent if thread else ""]
+            event = entries[first := heappop(ready)].event
+            thread = thread_of(event)
+            causes = [*event.values(ANSWERS_TAG), *event.values(AFTER_TAG), thread.parent if thread else ""]
             if cause := next((cause for cause in causes if cause in pending), None):
-                waiting_on.setdefault(cause, []).append(reply)
+                waiting_on.setdefault(cause, []).append(first)
             else:
-                ordered.append(pending.pop(reply.event.id))
-                ready += waiting_on.pop(reply.event.id, [])
+                ordered.append(entries[first])
+                pending.discard(event.id)
+                for waiter in waiting_on.pop(event.id, []):
+                    heappush(ready, waiter)
     return ordered

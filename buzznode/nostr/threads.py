@@ -6,6 +6,8 @@ from buzznode.nostr.event import Event, Tag
 
 #: On an agent's reply: the id of the mention that it answers. One letter, so that filters can ask for it.
 ANSWERS_TAG = "w"
+#: On a reply: the last message of its thread that its writer had seen, if that one bears a later date.
+AFTER_TAG = "after"
 
 
 class Thread(NamedTuple):

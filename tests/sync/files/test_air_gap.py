@@ -96,6 +96,21 @@ async def test_replies_sort_after_their_parents_when_a_clock_is_behind(tmp_path,
             assert await node.texts() == ["question", "detail", "answer"]
 
 
+async def test_a_flat_thread_keeps_its_order_across_three_clocks(tmp_path, monkeypatch):
+    async with team(tmp_path, "Ada", "Bob", "Cy") as (ada, bob, cy):
+        turns = [(ada, 0), (bob, 3600), (cy, 7200), (bob, 3600), (bob, 3600), (ada, 0), (cy, 7200)]
+        last = root = await ada.send("question")
+        for number, (node, behind) in enumerate(turns):
+            with monkeypatch.context() as patch:
+                patch.setattr(time, "time", lambda now=time.time, behind=behind: now() - behind)
+                patch.setattr(time, "time_ns", lambda: int(time.time() * 1e9))
+                last = await node.send(str(number), reply_to=last)
+            for other in {ada, bob, cy} - {node}:
+                await carry(node, other)
+        for node in (ada, bob, cy):
+            assert await node.texts(thread=root) == await node.texts() == ["question", *"0123456"]
+
+
 async def test_a_late_arrival_is_unread(tmp_path):
     async with team(tmp_path, "Ada", "Bob") as (ada, bob):
         await me(bob).publish(kinds.MESSAGE, [["h", bob.general]], "earlier", int(time.time()) - 600)
