@@ -186,3 +186,16 @@ def test_a_pack_shows_its_server_before_it_runs_and_its_team_can_be_edited(site,
     dialog.get_by_label("Name").fill("Crew")
     press(dialog, "Save")
     expect(entry(page, "@Crew").locator(".name")).to_have_text(["Tester"])
+
+
+def test_an_agent_joins_and_leaves_another_community(site, browser):
+    site.add_agent("Tester")
+    other = site.call("community.create", name="Allotment")["id"]
+    page = browser.sign_in(site, f"/agents?community={other}")
+    press(page, "Add here")
+    page.get_by_role("link", name="Tester").click()
+    tab(page, "Settings")
+    press(page, "Remove")
+    press(page.locator("dialog"), "Remove")
+    expect(page.get_by_text("In your other communities")).to_be_visible()
+    assert site.call("agent.show", agent="Tester")["communities"] == [site.community.name]

@@ -8,6 +8,7 @@ from buzznode.harness.contract import Usage
 from tests.support.browser import ThreadedNode
 from tests.support.hosted_buzz import hosted_buzz
 from tests.support.management_scene import bare_machine, entry, press, record_usage  # noqa: F401
+from tests.support.ui_scene import add_person
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -163,3 +164,22 @@ def test_settings(bare_machine, site, browser):  # noqa: F811
     dialog.get_by_label("Name").fill("Allotment")
     page.keyboard.press("Enter")
     expect(page.locator("#sidebar .community")).to_have_text("Allotment")
+
+
+def test_the_exchange_folder_and_a_backup(site, browser, tmp_path):
+    site.run(add_person, site.local, MARKUP)
+    (stick := tmp_path / "stick").mkdir()
+    page = browser.sign_in(site, "/sync")
+    dialog = page.locator("dialog")
+    press(page, "Exchange")
+    dialog.get_by_label("Folder").fill(str(stick))
+    press(dialog, "Exchange")
+    expect(dialog).to_contain_text(f"For {MARKUP} in")
+    page.keyboard.press("Escape")
+    press(page, "Back up")
+    dialog.get_by_role("textbox", name="File").first.fill(str(stick / "node.backup"))
+    for field in dialog.locator("[type=password]").all():
+        field.fill("a long made-up one")
+    press(dialog, "Back up")
+    expect(page.get_by_text("The backup is written")).to_be_visible()
+    assert sorted(file.suffix for file in stick.rglob("*.*")) == [".backup", ".bundle"]

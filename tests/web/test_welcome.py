@@ -1,6 +1,7 @@
 """The first run, and making agent types ready. The agent types here are made up."""
 
 import os
+import shutil
 import sys
 
 import psutil
@@ -124,3 +125,19 @@ def test_cancelling_an_install_ends_npm(programs, site, browser, tmp_path):
     page.get_by_role("button", name="Cancel").click()
     npm.wait(20)
     assert not (site.services.home.path / "adapters/finch").exists()
+
+
+def test_an_adapter_is_installed_from_an_archive(programs, site, browser, tmp_path):
+    modules = tmp_path / "made/node_modules"
+    for folder in (".bin", "finch"):
+        (modules / folder).mkdir(parents=True)
+    (modules / "finch/package.json").write_text('{"version": "1"}')
+    program(modules / ".bin/finch", AGENT)
+    program(programs / "node", "")
+    archive = shutil.make_archive(tmp_path / "finch", "gztar", modules.parent)
+    page = browser.sign_in(site, "/welcome/agents")
+    entry(page, "Finch").get_by_role("button", name="Install").click()
+    page.get_by_text("This machine has no network").click()
+    page.get_by_label("Archive").fill(archive)
+    page.locator("dialog").get_by_role("button", name="Install").click()
+    expect(entry(page, "Finch").locator(".pill")).to_have_text("Signed out")

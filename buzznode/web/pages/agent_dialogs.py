@@ -40,7 +40,8 @@ async def retype(visit: Visit, agent: str) -> str:
 
 @page.post("/dialogs/retype/{agent}")
 async def preview_retyping(visit: Visit, agent: str) -> str:
-    settings = (await fields(visit)).get("settings", {})
+    given = (await fields(visit)).get("settings", {})
+    settings = {name: value for name, value in given.items() if value}  # an empty one would hide a loss
     change = {"agent": agent, "type": settings.pop("type", ""), "settings": settings}
     plan = await visit.call("life.retype", **change)
     return visit.render("agents/retype_preview.html", plan=plan, change=change, types=type_labels(visit))
