@@ -10,6 +10,7 @@ from buzznode.chat.directory import MAX_NAME_CHARACTERS
 from buzznode.errors import BuzzError
 
 MAX_INSTRUCTION_BYTES = 64 * 1024
+MAX_ABOUT_CHARACTERS = 2000
 #: What a change of type resets. These mean something else, or nothing, to another type, and a command would
 #: even go on running the old one.
 OF_ONE_TYPE: dict[str, Any] = {"command": (), "model": "", "thinking": "", "options": {}}
@@ -47,6 +48,8 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
             raise BuzzError("a name cannot begin with @ or hold control characters")
         if len(self.instructions.encode(errors="replace")) > MAX_INSTRUCTION_BYTES:
             raise BuzzError(f"instructions hold at most {MAX_INSTRUCTION_BYTES // 1024} KiB")
+        if len(self.about) > MAX_ABOUT_CHARACTERS:
+            raise BuzzError(f"a description holds at most {MAX_ABOUT_CHARACTERS} characters")
         if self.type == "acp" and not self.command:
             raise BuzzError("an agent of type acp needs the command that starts it (--command)")
         check_rules(self.rules)

@@ -66,8 +66,7 @@ class _Term(NamedTuple):
 @lru_cache(maxsize=1024)
 def compile_filter(text: str) -> Callable[[Variables], bool]:
     """Raises `BuzzError` for a bad expression. The result may raise `ArithmeticError` or `ValueError`."""
-    tokens = _TOKEN.findall(text)
-    if len(text.encode()) > MAX_BYTES or len(tokens) > MAX_TOKENS:
+    if len(text.encode()) > MAX_BYTES or len(tokens := _TOKEN.findall(text)) > MAX_TOKENS:
         raise BuzzError(f"a filter has at most {MAX_BYTES} bytes and {MAX_TOKENS} words and symbols")
     tokens = ["", *reversed(tokens)]
     term = _expression(tokens, 0)

@@ -25,7 +25,7 @@ from buzznode.home import Home
 from buzznode.nostr.threads import root_of
 from buzznode.store.database import Connection, Database
 from buzznode.store.keys import Keys
-from buzznode.tasks import keep_running, running
+from buzznode.tasks import contained, keep_running, running
 
 MAX_WAITING_WAKES = 32  # without a message, for each agent in its mention lane
 
@@ -45,7 +45,8 @@ class Runner(Runtime):
     async def recover(self) -> None:
         """Put right what a node that was killed left behind."""
         await self.launcher.reap()
-        await self.agents.finish_announcing()
+        with contained("announcing agents"):  # the next start tries again
+            await self.agents.finish_announcing()
         for wake in list(self.wakes.open.values()):
             was_running = wake.state == "running" or (
                 wake.state == "queued" and wake.steered and not wake.unfinished

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from buzznode.agents.config import MAX_INSTRUCTION_BYTES, AgentConfig
+from buzznode.agents.config import MAX_ABOUT_CHARACTERS, MAX_INSTRUCTION_BYTES, AgentConfig
 from buzznode.agents.sharing.text_rules import check_visible, screen, tidy
 from buzznode.chat.directory import MAX_NAME_CHARACTERS
 from buzznode.errors import BuzzError
@@ -14,7 +14,6 @@ from buzznode.errors import BuzzError
 PORTABLE_TYPES = ("claude", "codex", "goose", "pi", "opencode", "local")
 _NAME_MODELS_BY_PROVIDER = ("pi", "opencode")  # as `provider/model`
 _MAX_SETTING_CHARACTERS = 512
-_MAX_ABOUT_CHARACTERS = 2000
 _PUBLIC_PICTURE = re.compile(r"https://[\w.:-]+/[^\s?#]{1,2000}", re.ASCII)
 _FILE_PATH = re.compile(r"[/\\~]|\.\.?[/\\]|[A-Za-z]:[/\\]")
 
@@ -63,8 +62,8 @@ class Choices(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 def checked_about(text: str) -> str:
-    if len(about := tidy(text)) > _MAX_ABOUT_CHARACTERS:
-        raise BuzzError(f"the description is longer than {_MAX_ABOUT_CHARACTERS} characters")
+    if len(about := tidy(text)) > MAX_ABOUT_CHARACTERS:
+        raise BuzzError(f"the description is longer than {MAX_ABOUT_CHARACTERS} characters")
     check_visible("the description", about)
     return about
 

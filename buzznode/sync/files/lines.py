@@ -11,7 +11,7 @@ import msgspec
 from buzznode.community.limits import MAX_EVENT_BYTES
 from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, parse_event, verify
+from buzznode.nostr.event import Event, is_sound, parse_event
 from buzznode.sync.files.disk import file_errors
 from buzznode.sync.files.source import BATCH_BYTES, BATCH_EVENTS, Source
 
@@ -70,7 +70,8 @@ class Lines(Source):
                 self.unreadable += 1
                 if len(self._bad) < MAX_PROBLEMS:
                     self._bad[number] = str(refusal)
-                if self.unreadable == _PATIENCE_LINES and not self.total:
+                is_binary = len(line) > MAX_LINE_BYTES and not line.startswith(b"{")  # as a disk image is
+                if not self.total and (is_binary or self.unreadable == _PATIENCE_LINES):
                     return
                 continue
             self.total += 1
@@ -128,23 +129,15 @@ class Lines(Source):
             read_line = partial(file.readline, MAX_LINE_BYTES + 1)
             for number, line in enumerate(iter(read_line, b""), 1):
                 rest = line
-                while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
-                    rest = read_line()
                 if line[0] != ord("{"):  # files that are joined end to end each bring their mark
                     line = line.removeprefix(BOM_UTF8)
                 if line and not line.isspace():
                     yield number, line
+                while len(rest) > MAX_LINE_BYTES and not rest.endswith(b"\n"):
+                    rest = read_line()
 
 
 def _parsed(line: bytes) -> Event:
     if len(line) > MAX_LINE_BYTES:
         raise Refused(f"invalid: the line is over {MAX_LINE_BYTES >> 20} MiB")
     return parse_event(line)
-
-
-def is_sound(event: Event) -> bool:
-    try:
-        verify(event)
-    except Refused:
-        return False
-    return True
