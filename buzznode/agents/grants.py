@@ -16,6 +16,8 @@ from buzznode.nostr.threads import ANSWERS_TAG
 
 #: On whatever an agent posts: how many turns agents have taken since a person spoke.
 HOPS_TAG = "hops"
+#: In place of `ANSWERS_TAG`, which names an event, on what it posts for a wake that has no message.
+WAKE_TAG = "wake"
 
 
 @dataclass(eq=False)
@@ -32,7 +34,7 @@ class Grant:
 
     def reply_tags(self) -> list[Tag]:
         """For every message, edit or reaction. They let recovery read a turn's outcome from the log."""
-        answers = [[ANSWERS_TAG, wake.cause] for wake in self.wakes if wake.has_message]
+        answers = [[ANSWERS_TAG if wake.has_message else WAKE_TAG, wake.cause] for wake in self.wakes]
         return [*answers, [HOPS_TAG, str(self.hops + 1)]]
 
     def note_post(self, tags: list[Tag], *, final: bool = False) -> None:

@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 from buzznode.agents.eligibility import is_answered
-from buzznode.agents.grants import HOPS_TAG
+from buzznode.agents.grants import HOPS_TAG, WAKE_TAG
 from buzznode.agents.places import Place
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.text_rules import without_credentials
@@ -86,7 +86,7 @@ async def settle_failed(
 
 def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: str) -> None:
     """For a turn that the node ended. Only one that had done nothing yet runs again unasked."""
-    if is_answered(wake, community):
+    if is_answered(wake, community) if wake.has_message else _has_posted(wake, community):
         wake.posted = wake.unfinished = True
         if wake.steered:
             reason = f"{why} in the middle of a turn that this message had joined. It may be unanswered."
@@ -97,6 +97,12 @@ def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: st
         runtime.wakes.move(wake, "interrupted", f"{why} in the middle of the turn.", "resume")
     else:
         runtime.wakes.move(wake, "queued")
+
+
+def _has_posted(wake: Wake, community: Community) -> bool:
+    """The tag has no index, so this reads what the agent has written since the wake was made."""
+    since = community.log.where("seq > ? AND +author = ?", wake.seq, community.log.names.number(wake.agent))
+    return wake.posted or any(wake.cause in entry.event.values(WAKE_TAG) for entry in since)
 
 
 def _for_others(runtime: Runtime, wake: Wake, reason: str) -> str:

@@ -28,7 +28,7 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     id: int = 0
     agent: str
     community: str
-    cause: str  # the message's id; or, with no message, a random anchor that is never published
+    cause: str  # the message's id; or, with no message, a random anchor
     source: str  # `message`, or who made a wake without one
     channel: str | None = None  # `None` for a standalone turn
     root: str | None = None

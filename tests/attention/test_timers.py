@@ -56,6 +56,17 @@ async def test_a_turn_cut_off_by_a_restart_runs_again_as_the_same_occurrence(tmp
         assert (await rig.show("t"))["object"] is None
 
 
+async def test_a_turn_cut_off_just_after_its_post_does_not_post_again(tmp_path, clock):
+    async with running_rig(tmp_path, clock) as rig:
+        rig.holds = bool
+        await rig.watch("t", "timer", interval_secs=60)
+        await rig.advance(60)
+        grant = rig.turns[0].grant  # only the log hears of this post, as when a kill follows it at once
+        await grant.member.publish(9, [["h", rig.general], *grant.reply_tags()], "It is time.")
+    async with running_rig(tmp_path, clock) as rig:
+        assert (len(rig.turns), await rig.history("state")) == (0, ["answered"])
+
+
 async def test_a_failed_turn_does_not_spend_the_occurrence(rig):
     rig.failure = "The model is away."
     await rig.watch("t", "timer", interval_secs=86_400)
@@ -178,3 +189,13 @@ async def test_cron_keeps_local_time_across_a_clock_change(rig):
 def test_cron_at_daylight_saving_changes(cron, after, due):
     after, due = (datetime.fromisoformat(text).timestamp() for text in (after, due))
     assert next_by_cron(cron, "America/New_York", after) == due
+
+
+async def test_the_owners_retry_of_a_failed_occurrence_takes_the_place_of_the_timers_own(rig):
+    rig.failure = "The model is away."
+    await rig.watch("t", "timer", interval_secs=3600)
+    await rig.advance(3600)
+    rig.failure = None
+    await rig.call("wake.act", action="retry")
+    await rig.advance(600, step=60)
+    assert (await rig.history("state"), (await rig.show("t"))["object"]) == (["silent"], None)
