@@ -86,7 +86,7 @@ async def settle_failed(
 
 def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: str) -> None:
     """For a turn that the node ended. Only one that had done nothing yet runs again unasked."""
-    if is_answered(wake, community) if wake.has_message else _has_posted(wake, community):
+    if is_answered(wake, community) or (not wake.has_message and _has_posted(wake, community)):
         wake.posted = wake.unfinished = True
         if wake.steered:
             reason = f"{why} in the middle of a turn that this message had joined. It may be unanswered."
@@ -102,7 +102,7 @@ def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: st
 def _has_posted(wake: Wake, community: Community) -> bool:
     """The tag has no index, so this reads what the agent has written since the wake was made."""
     since = community.log.where("seq > ? AND +author = ?", wake.seq, community.log.names.number(wake.agent))
-    return wake.posted or any(wake.cause in entry.event.values(WAKE_TAG) for entry in since)
+    return any(wake.cause in entry.event.values(WAKE_TAG) for entry in since)
 
 
 def _for_others(runtime: Runtime, wake: Wake, reason: str) -> str:
