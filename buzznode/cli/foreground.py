@@ -2,6 +2,7 @@
 
 import gc
 from contextlib import suppress
+from importlib import import_module
 
 import trio
 
@@ -14,8 +15,19 @@ from buzznode.custody.vault import Vault
 from buzznode.home import Address, Home
 from buzznode.node import Setup, open_node, serving
 from buzznode.store.database import StorageError
+from buzznode.tasks import background
 from buzznode.web import sessions
-from buzznode.web.server import listen
+
+
+async def _listen(port: int) -> list[trio.SocketListener]:
+    from buzznode.web.server import listen
+
+    return await listen(port)
+
+
+def _import_server() -> None:
+    for name in ("web.server", "web.app", "tools.mcp"):
+        import_module(f"buzznode.{name}")
 
 
 async def run_node(home: Home, port: int, *, launch: bool) -> None:
@@ -25,11 +37,14 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
     async def unlock(header: bytes | None) -> Vault:
         nonlocal unlocked_by
         try:
-            return await local_node.unlock_in_terminal(header)
+            async with background() as nursery:
+                # Unlocking waits for scrypt, the keychain or a person, and none of them needs Python.
+                nursery.start_soon(trio.to_thread.run_sync, _import_server)
+                return await local_node.unlock_in_terminal(header)
         except PassphraseNeeded:
             from buzznode.web.unlock_page import UnlockPage
 
-        listeners.extend(await listen(port))
+        listeners.extend(await _listen(port))
         page = UnlockPage(listeners, header)
         home.announce(Address(page.port, page.command_token))
         say(f"ready http://127.0.0.1:{page.port}")
@@ -42,9 +57,8 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
         link = None
         with suppress(StorageError):  # on a full disk, browsers that are signed in can still read
             link = await sessions.issue_link(node.db, token=unlocked_by)
-        async with serving(node, listeners or await listen(port)):
+        async with serving(node, listeners or await _listen(port)):
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
-            gc.set_threshold(30_000, 2, 10)  # reference counts free a burst of events; scans only slow it
             if unlocked_by is None:
                 say(f"ready http://127.0.0.1:{node.port}")
             if unlocked_by is None and link:

@@ -20,6 +20,8 @@ export class Recipients {
    */
   constructor(form, signal, onChoice) {
     this.form = form;
+    /** Whether the chips are right for text with no mention, which in a channel addresses nobody. */
+    this.knowsPlainText = !("direct" in form.dataset);
     /** @type {HTMLTextAreaElement} */
     this.input = one("textarea", form);
     /** @type {HTMLElement} */
@@ -45,7 +47,7 @@ export class Recipients {
     this.paint();
     this.showChoices();
     clearTimeout(this.timer);
-    const isSettled = this.chips.dataset.src && !this.input.value.includes("@") && this.reviewedPlainText;
+    const isSettled = this.knowsPlainText && !this.input.value.includes("@");
     // An ambiguous name is reported when the message is sent.
     if (!isSettled) this.timer = setTimeout(() => this.review().catch(() => {}), PAUSE_MS);
   }
@@ -55,7 +57,7 @@ export class Recipients {
     const text = this.input.value;
     const { pubkeys, names } = await op("compose.review", { channel, text });
     if (text !== this.input.value) return;
-    this.reviewedPlainText = !text.includes("@");
+    this.knowsPlainText = !text.includes("@");
     this.names = names;
     this.paint();
     const src = `/composer/recipients?${new URLSearchParams({ channel, thread, pubkeys: pubkeys.join() })}`;

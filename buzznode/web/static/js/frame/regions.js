@@ -14,6 +14,8 @@ const mounted = new Map();
 const fetching = new WeakMap();
 /** @type {Map<string, {mount: (node: HTMLElement, signal: AbortSignal) => void}>} */
 const modules = new Map();
+/** @type {WeakMap<HTMLElement, string>} the HTML that each region is known to show */
+const showing = new WeakMap();
 /** Topics that changed while the tab was hidden. */
 const deferred = new Set();
 /** @type {Map<string, number>} when each topic last changed, by `clock` */
@@ -38,6 +40,9 @@ export function inFlight() {
 export function fill(region, html) {
   region.dispatchEvent(new Event("region:before", { bubbles: true }));
   morphChildren(region, parse(html));
+  if (region.querySelector("[data-dirty]")) showing.delete(region);
+  else showing.set(region, html);
+  for (const nested of all("[data-src]", region)) showing.delete(nested);
   activate();
   region.dispatchEvent(new Event("region:after", { bubbles: true }));
 }
@@ -47,6 +52,7 @@ export function fill(region, html) {
  * @param {Error} error
  */
 export function fail(region, error) {
+  showing.delete(region);
   const words = [element("h2", {}, "This cannot be shown"), element("p", {}, error.message)];
   region.replaceChildren(element("div", { class: "empty", role: "alert", "data-key": "failure", "data-live": "state" }, ...words));
   activate();
@@ -80,7 +86,7 @@ async function load(region) {
   try {
     const [landed, isListening] = [inFlight(), region.matches("[data-live], :has([data-live])")];
     const html = await (await request(src)).text();
-    if (region.dataset.src === src) fill(region, html);
+    if (region.dataset.src === src && showing.get(region) !== html) fill(region, html);
     if (!isListening && region.querySelector("[data-live]")) landed();
   } catch (error) {
     const holdsWork = region.querySelector("[data-dirty]");
@@ -99,10 +105,10 @@ export function changed(topics) {
     if (document.hidden) deferred.add(topic);
   }
   const everything = topics.includes(EVERYTHING);
-  const showing = all(everything ? "[data-src]" : "[data-live]").filter(
+  const concerned = all(everything ? "[data-src]" : "[data-live]").filter(
     (node) => everything || node.dataset.live?.split(" ").some((topic) => topics.includes(topic)),
   );
-  const regions = new Set(showing.map((node) => /** @type {HTMLElement} */ (node.closest("[data-src]"))));
+  const regions = new Set(concerned.map((node) => /** @type {HTMLElement} */ (node.closest("[data-src]"))));
   // The sidebar gives a hidden tab its count of unread messages.
   const due = [...regions].filter((region) => region?.matches(":not(dialog), [open]") && (!document.hidden || region.id === "sidebar"));
   return Promise.all(due.map(refresh));
