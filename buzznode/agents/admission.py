@@ -217,4 +217,8 @@ def hops_of(runtime: Runtime, community: Community, agent: str, event: Event) ->
     if claimed.isascii() and claimed.isdigit() and len(claimed) < 10:
         return max(int(claimed), 1)
     # Another runner's agent does not count, so take it to be answering this agent's last turn.
+    return hops_after_last_turn(runtime, agent)
+
+
+def hops_after_last_turn(runtime: Runtime, agent: str) -> int:
     return sum(wake.hops + 1 for wake in runtime.wakes.latest(1, agent)) + 1

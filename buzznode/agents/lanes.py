@@ -197,13 +197,21 @@ class Lanes:
         """Bring a message to the turn that is running in its conversation, if the agent is set to."""
         assert self._nursery
         mode = agent.config.mid_turn
+        is_behind_a_watch = wake.lane == MENTION_LANE and turn.is_for_a_watch
+        if is_behind_a_watch and not turn.has_acted:
+            if self._has_room(wake) and self._may_run(wake, agent, community):
+                turn.give_way()
+            return
         is_fresh = wake.has_message and not wake.attempts and wake.id not in turn.offered
         if not (is_fresh and turn.can_steer and self._may_run(wake, agent, community)):
             return
         turn.offered.add(wake.id)
         if mode == "interrupt" or (mode == "owner-interrupt" and wake.author == self._runtime.owner.pubkey):
             self._superseded.add(place.conversation)
-            turn.interrupt("A newer message took its place.")
+            if is_behind_a_watch:
+                turn.give_way()
+            else:
+                turn.interrupt("A newer message took its place.")
         elif mode == "steer" and place == turn.place and not wants_own_turn(self._runtime, wake):
             self._steering.add(wake.id)
             self._nursery.start_soon(self._steer, wake, turn)

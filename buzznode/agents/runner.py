@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import trio
 
@@ -98,7 +99,7 @@ class Runner(Runtime):
     def explain(self, wake: Wake) -> str:
         """Why it is in its state, as of now."""
         if wake.state == "queued":
-            return self.obstacle(wake) or wake.reason or "It waits for an earlier turn to end."
+            return self.obstacle(wake) or wake.reason or self._what_is_ahead(wake)
         for approval in self.approvals.waiting():
             if approval.wake == wake.id and approval.state == "pending":
                 return f"It waits for your approval of request {approval.id}: {approval.summary}"
@@ -229,6 +230,13 @@ class Runner(Runtime):
                 )
                 self.approvals.pass_to(approval, wake)
         return approval
+
+    def _what_is_ahead(self, wake: Wake) -> str:
+        with suppress(BuzzError):
+            turn = self.lanes.turns.get(self.locate(wake)[2].conversation)
+            if wake.lane == MENTION_LANE and turn and turn.is_for_a_watch and turn.has_acted:
+                return "It goes next, after a watch's turn that has begun to act here. Interrupt ends that."
+        return "It waits for an earlier turn to end."
 
     async def _queue_again(self, wake: Wake) -> None:
         wake.attempts, wake.not_before, wake.acted, wake.unposted = 0, 0, False, ""

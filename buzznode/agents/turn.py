@@ -18,7 +18,7 @@ from buzznode.agents.policy import needs_no_approval
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.signals import Signals
-from buzznode.agents.wakes import NODE_FAULT, Wake
+from buzznode.agents.wakes import MENTION_LANE, NODE_FAULT, Wake
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action, AgentError, Session, TurnResult, Usage
 from buzznode.store.database import StorageError
@@ -79,6 +79,7 @@ class Turn:
         self._time_left = 0.0
         self._interruption: str | None = None
         self._interrupted = trio.Event()
+        self._gives_way = False
         self._cut_short: str | None = None
         self._error: str | None = None
         self.take(wake)
@@ -86,6 +87,14 @@ class Turn:
     @property
     def can_steer(self) -> bool:
         return bool(self._open and not self._open[1].is_final and not self._interruption)
+
+    @property
+    def is_for_a_watch(self) -> bool:
+        return all(wake.lane != MENTION_LANE for wake in self.wakes)
+
+    @property
+    def has_acted(self) -> bool:
+        return any(wake.acted or wake.posted for wake in self.wakes)
 
     def take(self, wake: Wake) -> None:
         wake.attempts += 1
@@ -149,8 +158,15 @@ class Turn:
 
     def interrupt(self, reason: str) -> None:
         """End the turn on purpose, keeping the session."""
-        self._interruption = reason
+        self._interruption, self._gives_way = reason, False
         self._interrupted.set()
+
+    def give_way(self) -> None:
+        """End the turn, and queue its wake again. A process that is still starting is kept for the next."""
+        if not self._interruption and (self._open or not self.record.session):
+            self._interruption, self._gives_way = "It gave way to a mention.", True
+            if self._open:
+                self._interrupted.set()
 
     def cut_short(self, why: str) -> None:
         """End the turn and its process, as a crash would."""
@@ -205,6 +221,8 @@ class Turn:
             briefing = await brief(runtime, self._member, self.place, wake, seen, notice=self._notice)
         except BuzzError as error:
             raise _Withdrawn(error) from None
+        if self._gives_way:
+            return TurnResult(stop_reason="cancelled", text="")
         self.record.session, self.record.workspace = session.id, str(grant.workspace)
         grant.wakes, grant.hops, grant.is_final = self.wakes, wake.hops, False
         self._open = session, grant
@@ -252,6 +270,9 @@ class Turn:
         if self._cut_short:
             for wake in self.wakes:
                 outcomes.settle_cut_short(runtime, self._conversation.community, wake, self._cut_short)
+        elif self._gives_way and not (first := self.wakes[0]).posted:
+            first.attempts, first.resumed = first.attempts - 1, first.resumed or first.acted
+            runtime.wakes.move(first, "queued", "It gave way to a mention, and runs after it.")
         elif self._interruption:
             for wake in self.wakes:
                 wake.unfinished = wake.posted

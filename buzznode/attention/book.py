@@ -35,6 +35,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     output: str = ""  # the end of it, for the owner
     state: Any = None  # the provider's own
     approved: str = ""  # the action that the owner allowed
+    hops: int = 0  # of its first wake
 
 
 @dataclass(eq=False)
@@ -78,6 +79,7 @@ class Shelf:
 
     interests: dict[str, str] = field(default_factory=dict)  # id -> instructions
     watches: dict[str, Watch] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)  # id -> why the saved watch cannot be read
 
 
 class Book:
@@ -92,8 +94,14 @@ class Book:
             self.shelves[agent, community].interests[key] = instructions
         read_spec, read_progress = msgspec.json.Decoder(Spec).decode, msgspec.json.Decoder(Progress).decode
         for agent, community, key, revision, spec, progress in db.rows("SELECT * FROM watches"):
-            watch = Watch(agent, community, key, read_spec(spec), read_progress(progress), revision)
-            self.shelves[agent, community].watches[key] = watch
+            shelf = self.shelves[agent, community]
+            try:
+                watch = Watch(agent, community, key, read_spec(spec), read_progress(progress), revision)
+                if watch.spec.interest_id not in shelf.interests:
+                    raise ValueError("its Interest is gone")
+                shelf.watches[key] = watch
+            except (msgspec.DecodeError, ValueError) as error:
+                shelf.damaged[key] = str(error)
 
     def watches(self) -> Iterator[Watch]:
         return (watch for shelf in self.shelves.values() for watch in shelf.watches.values())
@@ -118,10 +126,12 @@ class Book:
         await self._put([watch], lambda db: None)
         self._on_change(watch.agent)
 
-    async def remove(self, watch: Watch) -> None:
-        await self._db.execute("DELETE FROM watches WHERE revision = ?", watch.revision)
-        del self.shelves[watch.agent, watch.community].watches[watch.id]
-        self._on_change(watch.agent)
+    async def remove(self, agent: str, community: str, key: str) -> None:
+        sql = "DELETE FROM watches WHERE agent = ? AND community = ? AND id = ?"
+        await self._db.execute(sql, agent, community, key)
+        self.shelves[agent, community].watches.pop(key, None)
+        self.shelves[agent, community].damaged.pop(key, None)
+        self._on_change(agent)
 
     async def switch(self, agent: str, revised: Sequence[Watch], *, on: bool) -> None:
         sql = (

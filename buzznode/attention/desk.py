@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from buzznode.agents.places import Place
+from buzznode.agents.grants import Grant
 from buzznode.agents.registry import Agent
 from buzznode.attention import address
 from buzznode.attention.book import Progress, Shelf, Watch
@@ -50,14 +50,15 @@ class Desk:
     """
 
     def __init__(
-        self, attention: Attention, agent: Agent, community: Community, place: Place | None = None
+        self, attention: Attention, agent: Agent, community: Community, caller: Grant | None = None
     ) -> None:
         self._attention = attention
         self._book = attention.book
         self._agent = agent
         self._community = community
         self._member = attention.runner.agents.member(agent, community)
-        self._place = place  # of the agent's call
+        self._caller = caller  # if it is the agent itself
+        self._hops = caller.hops + 1 if caller else 0
 
     @property
     def is_on(self) -> bool:
@@ -72,9 +73,9 @@ class Desk:
         """Call first in a tool. If Attention is off, it refuses, and the owner is offered the switch."""
         if self.is_on:
             return
-        if not (self._place and self._attention.is_available):
+        if not (self._caller and self._attention.is_available):
             raise BuzzError("invalid-operation: Attention is off on this device")
-        await self._attention.offers.add(self._agent.pubkey, self._community.id, self._place)
+        await self._attention.offers.add(self._agent.pubkey, self._community.id, self._caller.place)
         raise BuzzError(
             "invalid-operation: Attention is off for you. Your owner has been offered Enable and retry, in "
             "the inbox and in `buzznode attention list`. Tell them so, and end your turn: you are woken if "
@@ -89,6 +90,10 @@ class Desk:
 
     def watches(self) -> list[str]:
         return sorted(self._shelf.watches)
+
+    def damaged(self) -> dict[str, str]:
+        """Saved watches that cannot be read, each with why. They never run, and the owner can remove them."""
+        return dict(sorted(self._shelf.damaged.items()))
 
     def providers(self) -> list[Json]:
         return [
@@ -189,6 +194,8 @@ class Desk:
             self._check_interest(interest)
             if key in self._shelf.watches:
                 raise BuzzError(f"conflict: there is already a watch {key!r}; `watch_update` changes it")
+            if key in self._shelf.damaged:
+                raise BuzzError(f"conflict: the saved watch {key!r} is damaged; use another id")
             _check_state(_answer(None), expected)
             if len(self._shelf.watches) >= MAX_WATCHES:
                 raise Invalid(f"you have {MAX_WATCHES} watches already; remove one")
@@ -197,6 +204,7 @@ class Desk:
                 through=self._community.log.head if isinstance(spec, EventWatch) else 0,
                 next_due=_first_due(spec) if isinstance(spec, Timer) else None,
                 state=msgspec.to_builtins(state),
+                hops=self._hops if isinstance(spec, SourceWatch) else 0,
             )
             await self._book.put(Watch(self._agent.pubkey, self._community.id, key, spec, progress))
 
@@ -260,7 +268,9 @@ class Desk:
         self, key: str, *, expected: str | None = None, interest: str | None = None
     ) -> None:
         async with self._book.editing:
-            await self._book.remove(self._existing(key, expected, interest))
+            if self._caller or key not in self._shelf.damaged:
+                self._existing(key, expected, interest)
+            await self._book.remove(self._agent.pubkey, self._community.id, key)
 
     @property
     def _shelf(self) -> Shelf:
@@ -305,9 +315,10 @@ class Desk:
         watch = self._attention.revised(old, spec)
         if isinstance(spec, SourceWatch) and isinstance(was, SourceWatch):
             is_same = (spec.provider, spec.config) == (was.provider, was.config)
-            watch.progress = Progress(
-                state=old.progress.state if is_same else None, approved=old.progress.approved
-            )
+            # An agent may have rewritten the script that the same command runs.
+            approved = "" if self._caller else old.progress.approved
+            state = old.progress.state if is_same else None
+            watch.progress = Progress(state=state, approved=approved, hops=self._hops)
         elif (
             isinstance(spec, Timer)
             and isinstance(was, Timer)

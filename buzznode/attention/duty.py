@@ -9,7 +9,7 @@ import trio
 from msgspec.structs import replace
 
 from buzznode.agents.runner import Runner
-from buzznode.agents.wakes import Wake
+from buzznode.agents.wakes import Hold, Wake
 from buzznode.attention.address import obstacle
 from buzznode.attention.book import Book, Watch, put_progress
 from buzznode.attention.delivery import SOURCE, Delivery
@@ -30,6 +30,8 @@ class Post(NamedTuple):
 
 
 class Duty:
+    WAITS_BEHIND: tuple[Hold, ...] = ("budget",)
+
     def __init__(self, post: Post) -> None:
         self.runner, self.book, self.community, self.watch = post
         self.scope = trio.CancelScope()
@@ -49,7 +51,7 @@ class Duty:
 
     def on_wake(self, wake: Wake) -> None:
         """One of this watch's has changed state."""
-        if wake.state == "queued" or wake.hold == "budget":
+        if wake.state == "queued" or wake.hold in self.WAITS_BEHIND:
             self._open[wake.id] = wake
         else:
             self._open.pop(wake.id, None)
@@ -119,4 +121,4 @@ class Duty:
         """Remove a finished watch once its last turn has gone well, which may take the owner's Retry."""
         await self.until(lambda: (wake := self.last_wake()) is None or wake.state in SUCCESSES)
         async with self.book.editing:
-            await self.book.remove(self.watch)
+            await self.book.remove(*self.watch.key)

@@ -5,20 +5,19 @@ saves a position past a match that still waits, so a restart finds in the log wh
 """
 
 from collections import deque
-from functools import partial
 from itertools import islice
 
 import trio
 
-from buzznode.agents.admission import hops_of
+from buzznode.agents.admission import hops_after_last_turn, hops_of
 from buzznode.agents.runner import Runner
 from buzznode.attention.classifier import Classifier, event_input
 from buzznode.attention.delivery import Delivery, Observed
 from buzznode.attention.duty import Duty, Post
-from buzznode.attention.matching import Index, Selector, may_hear
+from buzznode.attention.matching import Index, Selector, actor_of, may_hear
 from buzznode.attention.objects import EventWatch
 from buzznode.community.community import Community
-from buzznode.nostr.event import encode
+from buzznode.nostr.event import Event, encode
 from buzznode.store.background import log_failure
 from buzznode.store.entry import Entry
 from buzznode.store.settings import put_position, read_position
@@ -72,13 +71,18 @@ class EventDuty(Duty):
                     nursery.start_soon(self._classify, each, entry)
         passed = [(o, e) for o, e in zip(observed, entries, strict=True) if not o.verdict or o.verdict.passes]
         if passed:
-            count = partial(hops_of, self.runner, self.community, self.watch.agent)
-            hops = min(count(entry.event) for _, entry in passed)
+            hops = min(self._hops_of(entry.event) for _, entry in passed)
             await self.deliver(Delivery(events=[each for each, _ in passed]), hops=hops, through=through)
         else:
             await self.save(through=through)
         while self.waiting and self.waiting[0] <= through:
             self.waiting.popleft()
+
+    def _hops_of(self, event: Event) -> int:
+        actor = actor_of(event)
+        if actor == event.pubkey or (actor and actor not in self.community.state.owners):
+            return hops_of(self.runner, self.community, self.watch.agent, event)
+        return hops_after_last_turn(self.runner, self.watch.agent)  # what the relay signs carries no count
 
     def _take(self) -> tuple[list[Entry], int]:
         """One turn's worth, oldest first, and the `seq` that it reaches."""

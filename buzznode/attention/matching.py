@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Generic, TypeVar
 
+import msgspec
+
 from buzznode.attention.objects import WATCHED_KINDS, EventWatch
 from buzznode.community.community import Community
 from buzznode.nostr import kinds
@@ -13,7 +15,12 @@ from buzznode.store.entry import Entry
 
 T = TypeVar("T")
 
-_UNNAMED_KINDS = frozenset(kind for kind in WATCHED_KINDS if not kinds.is_ephemeral(kind))
+_VIEWS = {kinds.CHANNEL_METADATA, kinds.CHANNEL_MEMBERS}  # they repeat a command, and not who gave it
+_UNNAMED_KINDS = frozenset(kind for kind in WATCHED_KINDS - _VIEWS if not kinds.is_ephemeral(kind))
+
+
+class _Notice(msgspec.Struct):
+    actor: str
 
 
 class Selector(Generic[T]):
@@ -80,7 +87,8 @@ def may_hear(agent: str, owner: str, entry: Entry, community: Community) -> bool
     channel = state.channels.get(entry.channel or "")
     if channel is None or agent not in channel.members:
         return False
-    if event.pubkey == agent or state.owners.get(event.pubkey) == owner:
+    actor = actor_of(event)
+    if actor == agent or state.owners.get(actor or "") == owner:
         return False
     # These are the mention lane's.
     if (event.kind in kinds.MESSAGES or event.kind == kinds.EDIT) and (
@@ -92,6 +100,16 @@ def may_hear(agent: str, owner: str, entry: Entry, community: Community) -> bool
     if not (is_vetted or (state.admits(event.pubkey) and channel.may_post(event.pubkey))):
         return False
     return community.scope(agent).admits(event, entry.channel)
+
+
+def actor_of(event: Event) -> str | None:
+    """Whose doing it is, if it says. The relay signs on behalf of others."""
+    if event.kind not in kinds.RELAY_SIGNED:
+        return event.pubkey
+    try:
+        return msgspec.json.decode(event.content, type=_Notice).actor
+    except msgspec.DecodeError:
+        return None
 
 
 def _values(event: Event, key: str) -> list[str]:

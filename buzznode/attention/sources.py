@@ -41,6 +41,7 @@ class Provider:
 
 
 class SourceDuty(Duty):
+    WAITS_BEHIND = ("budget", "hops")
     workspace: Path  # known once it runs
 
     def __init__(
@@ -52,6 +53,12 @@ class SourceDuty(Duty):
         self.agent = agent
         self._classifier = classifier
         self._emitting = trio.StrictFIFOLock()
+
+    @property
+    def hops(self) -> int:
+        """Of its wakes: one more than the turn that started it, until the owner lets the chain go on."""
+        last = self.last_wake()
+        return last.hops if last else self.watch.progress.hops
 
     async def run(self) -> None:
         while not self.watch.progress.completed:
@@ -74,7 +81,7 @@ class SourceDuty(Duty):
 
     async def emit(self, text: str, state: object = None) -> None:
         """Return once the turn is queued on disk, with `state` if there is one."""
-        changes = {} if state is None else {"state": msgspec.to_builtins(state)}
+        changes: dict[str, Any] = {} if state is None else {"state": msgspec.to_builtins(state)}
         text = clipped(text.encode(errors="replace").decode(), MAX_OUTPUT_CHARACTERS)
         async with self._emitting:
             verdict = await self._classify(text)
@@ -82,9 +89,10 @@ class SourceDuty(Duty):
                 lines = (self.watch.progress.output.splitlines() + text.splitlines())[-_KEPT_LINES:]
                 changes["output"] = "\n".join(lines)[-_KEPT_CHARACTERS:]
             if text.strip() and (verdict is None or verdict.passes):
-                await self.until_room(MAX_WAITING_WAKES)
+                is_paused = self.hops >= self.runner.agents.device.hop_limit
+                await self.until_room(1 if is_paused else MAX_WAITING_WAKES)
                 await self.until_deliverable()
-                await self.deliver(Delivery(output=text, verdict=verdict), **changes)
+                await self.deliver(Delivery(output=text, verdict=verdict), hops=self.hops, **changes)
             elif changes:
                 await self.save(**changes)
 
@@ -145,7 +153,7 @@ class SourceDuty(Duty):
         changes: dict[str, Any] = {"failures": failures, "error": error[:1000]}
         if failures > len(RESTART_SECONDS):
             notice = f"The source failed {failures} times in a row, and stays stopped until `watch_enable`."
-            await self.deliver(Delivery(notice=notice, output=error), **changes)
+            await self.deliver(Delivery(notice=notice, output=error), hops=self.hops, **changes)
             return
         wait = RESTART_SECONDS[failures - 1]
         self.set_condition(f"It failed, and is started again {wait} seconds later.")
@@ -153,7 +161,7 @@ class SourceDuty(Duty):
             notice = (
                 f"The source failed. It is started again in {wait} seconds, unless you disable or remove it."
             )
-            await self.deliver(Delivery(notice=notice, output=error), **changes)
+            await self.deliver(Delivery(notice=notice, output=error), hops=self.hops, **changes)
         else:
             await self.save(**changes)
         await trio.sleep(wait)

@@ -35,9 +35,12 @@ class TimerDuty(Duty):
                 break
             async with background() as nursery:
                 nursery.start_soon(self._expire, timer, nursery.cancel_scope)
+                nursery.start_soon(self._notice_retry, nursery.cancel_scope)
                 await self._alarms.until(watch.due or 0)
                 await self.until_deliverable()
-            if not watch.is_spent:
+            if self._was_retried():
+                await self.save(used=watch.progress.used + 1, retry_at=None, is_unsettled=True)
+            elif not watch.is_spent:
                 await self._fire(timer)
         if watch.progress.last_wake:  # one that expired unheard stays, for its agent and owner to see
             await self.retire()
@@ -47,6 +50,16 @@ class TimerDuty(Duty):
     async def _expire(self, timer: Timer, waiting: trio.CancelScope) -> None:
         await self._alarms.until(inf if timer.expires_at is None else timer.expires_at)
         waiting.cancel()
+
+    async def _notice_retry(self, waiting: trio.CancelScope) -> None:
+        await self.until(self._was_retried)
+        waiting.cancel()
+
+    def _was_retried(self) -> bool:
+        """Whether the owner has run again the failed wake whose occurrence was given back."""
+        progress = self.watch.progress
+        wake = self.last_wake() if progress.retry_at and progress.failures else None
+        return wake is not None and wake.state not in ("failed", "refused")
 
     async def _fire(self, timer: Timer) -> None:
         progress, due = self.watch.progress, self.watch.due or 0

@@ -215,7 +215,7 @@ class Host:
     def _tool_call(self, call: table.ToolCall) -> ToolCall:
         place, community = call.grant.place, call.member.community
         agent, workspace = call.agent, call.grant.workspace
-        desk = Desk(self._attention, agent, community, place)
+        desk = Desk(self._attention, agent, community, call.grant)
         return ToolCall(agent, community.id, place.scope, place.channel, place.root, workspace, desk)
 
     def _register(self, registry: dict[str, Any], name: str, value: object, what: str) -> None:

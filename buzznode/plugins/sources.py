@@ -59,7 +59,8 @@ class SourceRun(Generic[C]):
         duty = self._live()
         runner, community = duty.runner, duty.community
         place = place_of(self.agent, community, duty.spec.channel, duty.thread, f"watch {self.id}")
-        grant = Grant(runner.agents.member(self.agent, community), place, self.workspace, runner.wakes)
+        member = runner.agents.member(self.agent, community)
+        grant = Grant(member, place, self.workspace, runner.wakes, hops=duty.hops)
         with runner.grants.issue(grant) as token:
             env = {
                 **(env or {}),

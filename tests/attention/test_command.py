@@ -8,7 +8,7 @@ import trio
 
 from buzznode.errors import BuzzError
 from buzznode.plugins.attention import command
-from tests.support.attention import ABSENT
+from tests.support.attention import ABSENT, running_rig
 from tests.support.node import running_node
 
 
@@ -146,3 +146,34 @@ async def test_enable_and_retry(node):
     assert await node.texts(thread=asked) == ["@Scout begin", "Watching.", "Watching."]
     with pytest.raises(BuzzError, match="no offer"):
         await node.call("attention.accept", offer=offer["id"])
+
+
+async def test_an_agent_cannot_run_an_approved_command_afresh_without_asking(rig):
+    """It may have rewritten the script that the command runs."""
+    await rig.watch("w", "source", provider="attention/command", config={"command": ["sleep", "600"]})
+    (request,) = await rig.call("approval.list")
+    await rig.call("approval.decide", approval=request["id"], allow=True)
+    await rig.idle()
+    for action in ("pause", "resume"):
+        await rig.call(f"attention.{action}", agent="Scout", watch="w")
+        await rig.idle()
+    assert await rig.call("approval.list") == []
+
+    await rig.change("watch_enable", "w")
+    assert len(await rig.call("approval.list")) == 1
+
+
+async def test_output_that_was_not_yet_queued_outlasts_a_stop(tmp_path, clock, monkeypatch):
+    was_read, announce = trio.Event(), command._Output._announce
+    monkeypatch.setattr(command._Output, "_announce", lambda self: (announce(self), was_read.set()))
+    config = {"command": ["sh", "-c", "[ -e ran ] || { touch ran; echo once; }; sleep 600"]}
+    async with running_rig(tmp_path, clock) as rig:
+        monkeypatch.setattr(command, "FLUSH_SECONDS", 60)
+        await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
+        await rig.watch("w", "source", provider="attention/command", config=config)
+        await was_read.wait()
+        assert await rig.history("state") == []
+    monkeypatch.setattr(command, "FLUSH_SECONDS", 0)
+    for _ in range(2):
+        async with running_rig(tmp_path, clock) as rig:
+            assert await rig.history("summary") == ["once"]

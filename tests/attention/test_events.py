@@ -185,3 +185,25 @@ async def test_a_chain_through_a_watch_keeps_its_hop_count(rig):
     await rig.send("a person speaks")
     await rig.advance(2)
     assert (await rig.history("state"))[1:] == ["silent"]
+
+
+async def test_what_the_relay_says_of_an_agents_own_doing_does_not_wake_it(rig):
+    await rig.watch("w", "event", kinds=[])
+    await rig.runner.agents.member(rig.agent, rig.community).publish(
+        9002, [["h", rig.general], ["topic", "a"]]
+    )
+    await rig.advance(2)
+    assert rig.turns == []
+
+    await say(rig, rig.owner, "", ["topic", "b"], kind=9002)
+    await rig.advance(2)
+    assert "topic_changed" in rig.turns[0].prompt
+
+
+async def test_an_agent_that_wakes_itself_through_a_channels_view_meets_the_hop_limit(rig):
+    me = rig.runner.agents.member(rig.agent, rig.community)
+    await rig.watch("w", "event", kinds=[39000], debounce_secs=0)
+    for number in range(rig.runner.agents.device.hop_limit):
+        await me.publish(9002, [["h", rig.general], ["topic", str(number)]])
+        await rig.advance(1)
+    assert (await rig.history("state"))[-1] == "held"

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from buzznode.agents.turn import STANDALONE_SECONDS
 
 
@@ -48,21 +50,53 @@ async def test_busy_mentions_do_not_hold_up_an_interest(rig):
     assert (len(rig.running), timers(rig.turns)) == (8, ["t"])
 
 
-async def test_a_mention_reaches_a_conversation_that_a_watchs_turn_is_using(rig):
+async def watching_in_a_thread(rig, **settings):
+    """The timer `one` has the thread, and `two` waits for it."""
     rig.holds = is_attention
+    await rig.call("agent.edit", agent="Scout", settings=settings)
     root = await rig.send("a thread")
-    for name in ("one", "two"):
-        await rig.watch(name, "timer", interest=name, interval_secs=60, channel="general", root=root)
-    await rig.advance(60)
-    await rig.send("@Scout urgent", reply_to=root)
-    await rig.idle()
+    for name, seconds in (("one", 60), ("two", 70)):
+        await rig.watch(name, "timer", interest=name, interval_secs=seconds, channel="general", root=root)
+    await rig.advance(70, step=10)
+    return root
+
+
+def order(rig):
+    return [(timers([turn]) or ["mention"])[0] for turn in rig.turns]
+
+
+@pytest.mark.parametrize("mid_turn", ["steer", "queue", "interrupt"])
+async def test_a_watchs_turn_gives_its_conversation_to_a_mention_and_runs_after_it(rig, mid_turn):
+    root = await watching_in_a_thread(rig, mid_turn=mid_turn)
+    for _ in range(4):  # more often than a failed turn is tried
+        await rig.send("@Scout urgent", reply_to=root)
+        await rig.idle()
+    assert order(rig) == ["one", *["mention", "one"] * 4]
 
     await rig.finish()
-    assert ["urgent" in turn.prompt.partition("<buzz-event>")[2] for turn in rig.turns] == [
-        False,
-        True,
-        False,
-    ]
+    await rig.finish()
+    assert await rig.history("watch", "state") == [("one", "silent"), ("two", "silent")]
+
+
+async def test_a_mention_that_must_wait_for_a_watchs_work_says_so_and_goes_next(rig):
+    root = await watching_in_a_thread(rig)
+    watch = await rig.tool("watch_show", id="one")
+    removal = {"id": "one", "expected_state": watch["expected_state"]}
+    await rig.services.toolbox.call(rig.turns[0].grant, "watch_remove", removal)
+    mention = await rig.send("@Scout urgent", reply_to=root)
+    await rig.idle()
+    assert "a watch's turn that has begun to act" in rig.runner.explain(rig.wakes(mention)[0])
+
+    await rig.finish()
+    assert order(rig) == ["one", "mention", "two"]
+
+
+async def test_a_watchs_work_that_a_mention_interrupts_is_taken_up_again(rig):
+    root = await watching_in_a_thread(rig, mid_turn="interrupt")
+    await rig.turns[0].grant.note_action()
+    await rig.send("@Scout urgent", reply_to=root)
+    await rig.idle()
+    assert (order(rig), "<resumed>" in rig.turns[-1].prompt) == (["one", "mention", "one"], True)
 
 
 async def test_attention_turns_count_against_the_budget_and_wait_for_it(rig):

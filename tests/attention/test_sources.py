@@ -213,3 +213,39 @@ async def test_queued_output_and_state_outlast_a_restart_and_a_completed_source_
     async with running_rig(folder, clock) as rig:
         assert (outputs(rig), plugin().runs) == (["3"], [])
         assert (await rig.show("w"))["object"] is None
+
+
+async def test_a_source_goes_on_with_the_chain_of_the_turn_that_started_it(rig):
+    await feed(rig, "first")
+    grant = rig.turns[0].grant
+    grant.hops = rig.runner.agents.device.hop_limit - 1
+    state = (await rig.show("w"))["expected_state"]
+    await rig.services.toolbox.call(grant, "watch_enable", {"id": "w", "expected_state": state})
+    await rig.idle()
+    await feed(rig, "a", "b", "c")
+    assert await rig.history("state") == ["silent", "held"]
+
+    (held,) = rig.runner.wakes.open.values()
+    await rig.runner.release(held)
+    await rig.idle()
+    assert outputs(rig) == ["first", "a", "b", "c"]
+
+
+@pytest.mark.parametrize("damage", ["spec = x'7b'", "progress = x'ff'", "spec = CAST('{}' AS BLOB)"])
+async def test_a_damaged_watch_is_shown_never_runs_and_can_be_removed(folder, clock, damage):
+    async with running_rig(folder, clock) as rig:
+        for name in ("bad", "good"):
+            await rig.watch(name, "timer", interval_secs=60)
+        await rig.services.db.execute(f"UPDATE watches SET {damage} WHERE id = 'bad'")
+    async with running_rig(folder, clock) as rig:
+        await rig.advance(60)
+        assert await rig.history("watch") == ["good"]
+        assert list((await rig.call("attention.list"))[0]["damaged"]) == ["bad"]
+        (tab,) = await rig.call("plugin.tabs", plugin="attention", agent="Scout")
+        assert "Damaged watches" in [section["title"] for section in tab["sections"]]
+        with pytest.raises(BuzzError, match=r"^conflict: .* damaged"):
+            await rig.watch("bad", "timer", interval_secs=60)
+
+        await rig.call("attention.remove", agent="Scout", watch="bad")
+        assert (await rig.call("attention.list"))[0]["damaged"] == {}
+        assert rig.services.db.rows("SELECT id FROM watches") == []

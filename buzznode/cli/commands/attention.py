@@ -59,6 +59,8 @@ def _agent_text(agent: dict[str, Any]) -> str:
                 " " * 4 + " ".join(facts.split()),
                 *(" " * 6 + line for line in watch["problem"].splitlines()),
             ]
+    for watch, why in agent["damaged"].items():
+        lines.append(f"  The watch {watch} is damaged, and does not run ({why}). Remove it.")
     for offer in agent["offers"]:
         lines.append(
             f"  Refused {_time(offer['at'])}. Enable and retry: buzznode attention accept {offer['id']}"

@@ -15,7 +15,7 @@ def setup(host: Host) -> None:
     host.add_source(SOURCE)
     host.add_guide("attention", Path(__file__).with_name("guide.md").read_text(encoding="utf-8"))
     for tool in TOOLS:
-        host.add_tool(tool)
+        host.add_tool(tool, acts=not tool.__name__.endswith(("_show", "_list", "_sources")))
 
 
 PLUGIN = Plugin(

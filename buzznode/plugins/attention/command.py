@@ -2,6 +2,7 @@
 
 import codecs
 import shlex
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -32,8 +33,8 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
 class _Output:
     """What the command has printed and the agent has not been sent. When it is full, the command waits."""
 
-    def __init__(self) -> None:
-        self._text = ""
+    def __init__(self, text: str) -> None:
+        self._text = text
         self._has_ended = False
         self._changed = trio.Event()
 
@@ -47,16 +48,24 @@ class _Output:
             while len(self._text) >= FLUSH_CHARACTERS:
                 await self._changed.wait()
 
-    async def take(self) -> str:
-        """Empty once there is no more."""
+    async def send_next(self, source: SourceRun[Config]) -> bool:
+        """False once there is no more."""
         while not (self._text or self._has_ended):
             await self._changed.wait()
         with trio.move_on_after(FLUSH_SECONDS):
             while len(self._text) < FLUSH_CHARACTERS and not self._has_ended:
                 await self._changed.wait()
-        taken, self._text = self._text[:FLUSH_CHARACTERS], self._text[FLUSH_CHARACTERS:]
-        self._announce()
-        return taken
+        if piece := self._text[:FLUSH_CHARACTERS]:
+            await source.emit(piece, state=self._text[len(piece) :])
+            self._text = self._text[len(piece) :]
+            self._announce()
+        return bool(piece)
+
+    async def keep(self, source: SourceRun[Config]) -> None:
+        """For the next run, when this one is ended from outside."""
+        if self._text:
+            with trio.CancelScope(shield=True), suppress(BuzzError):
+                await source.save(self._text)
 
     def _announce(self) -> None:
         self._changed.set()
@@ -64,19 +73,22 @@ class _Output:
 
 
 async def _run(source: SourceRun[Config]) -> None:
-    output, errors, config = _Output(), bytearray(), source.config
+    output, errors, config = _Output(source.state(str) or ""), bytearray(), source.config
 
     async def forward() -> None:
-        while text := await output.take():
-            await source.emit(text)
+        while await output.send_next(source):
+            pass
         forwarded.set()
 
     forwarded = trio.Event()
-    async with background() as nursery:
-        nursery.start_soon(forward)
-        async with source.spawn(config.command, cwd=Path(config.cwd) if config.cwd else None) as child:
-            status = await _follow(child, output, errors)
-        await forwarded.wait()
+    try:
+        async with background() as nursery:
+            nursery.start_soon(forward)
+            async with source.spawn(config.command, cwd=Path(config.cwd) if config.cwd else None) as child:
+                status = await _follow(child, output, errors)
+            await forwarded.wait()
+    finally:
+        await output.keep(source)
     if status:
         how = f"exited with status {status}" if status > 0 else f"was ended by signal {-status}"
         said = errors.decode(errors="replace").strip()

@@ -34,6 +34,14 @@ async def view(host: Host, agent: Agent | None, community: str) -> Sequence[Sect
         )
     if len(sections) == 1:
         sections.append(Section("No Interests yet", _IDEAS))
+    if damaged := desk.damaged():
+        items = [
+            Item(
+                key, "damaged", {"Problem": why}, [Button("Remove", "attention.remove", who | {"watch": key})]
+            )
+            for key, why in damaged.items()
+        ]
+        sections.append(Section("Damaged watches", "They cannot be read, and do not run.", items))
     if history := desk.history(_HISTORY):
         sections.append(Section("Latest wakes", items=list(map(_wake, history))))
     return sections

@@ -66,7 +66,7 @@ def add_tools(host: Host, pulls: Pulls) -> None:
         return f"Watching {link.url} as {watch_id(link)}. End your turn; news wakes you here.\n{checks}"
 
     host.add_tool(github_pr_state)
-    host.add_tool(github_watch_pr)
+    host.add_tool(github_watch_pr, acts=True)
 
 
 def watch_id(link: Link) -> str:

@@ -36,7 +36,8 @@ async def list_(call: Call, agent: str | None = None) -> list[Json]:
         desk = await _desk(call, each.pubkey)
         facts = {"agent": each.pubkey, "name": each.config.display_name}
         offered = [offer for offer in await offers(call) if offer["agent"] == each.pubkey]
-        listed.append(facts | {"on": desk.is_on, "interests": desk.overview(), "offers": offered})
+        saved = {"interests": desk.overview(), "damaged": desk.damaged()}
+        listed.append(facts | {"on": desk.is_on, **saved, "offers": offered})
     return listed
 
 
