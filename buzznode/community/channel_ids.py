@@ -23,9 +23,13 @@ def mint_channel_id(community: str, creator: str, salt: bytes | None = None) -> 
     return _uuid8(salt + sha256(f"buzznode:channel:{community}:{creator}:{salt.hex()}".encode()).digest())
 
 
+def is_derived(channel: str) -> bool:
+    return channel[14] == "8"
+
+
 def may_create(channel: str, community: str, creator: str) -> bool:
-    is_derived = channel[14] == "8"
-    return not is_derived or channel == mint_channel_id(community, creator, UUID(channel).bytes[:_SALT_BYTES])
+    salt = UUID(channel).bytes[:_SALT_BYTES]
+    return not is_derived(channel) or channel == mint_channel_id(community, creator, salt)
 
 
 def dm_id(community: str, participants: Iterable[str], generation: int = 0) -> str:

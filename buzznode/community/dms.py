@@ -2,7 +2,7 @@
 
 from itertools import count
 
-from buzznode.community.channel_ids import dm_id
+from buzznode.community.channel_ids import dm_id, is_derived
 from buzznode.community.channel_rules import NOT_A_MEMBER
 from buzznode.community.control import Control
 from buzznode.community.judgement import Judgement
@@ -59,10 +59,13 @@ class DirectMessages:
 
     async def _find_or_declare(self, opener: str, participants: set[str]) -> tuple[str, bool]:
         state, community = self._control.state, self._control.founding.id
-        found = [c for c in state.channels.values() if c.is_dm and _is_between(c, participants, state)]
+        generation = next(n for n in count() if dm_id(community, participants, n) not in state.channels)
+        theirs = {dm_id(community, participants, n) for n in range(generation)}
+        found = [
+            c for c in state.channels.values() if c.is_dm and _is_between(c, participants, theirs, state)
+        ]
         if found:
             return min(found, key=lambda dm: (len(dm.members), dm.id)).id, False
-        generation = next(n for n in count() if dm_id(community, participants, n) not in state.channels)
         channel_id = dm_id(community, participants, generation)
         tags = [
             ["h", channel_id],
@@ -89,11 +92,15 @@ def _is_agent(pubkey: str, state: State) -> bool:
     return state.owners.get(pubkey) in state.roster
 
 
-def _is_between(dm: Channel, participants: set[str], state: State) -> bool:
-    """Agents that were brought into a DM between people do not make it another DM."""
+def _is_between(dm: Channel, participants: set[str], theirs: set[str], state: State) -> bool:
+    """Agents that were brought into a DM between people do not make it another DM.
+
+    It must have begun as `theirs`, or anyone's agent could open it ahead of them and listen in.
+    """
     if dm.members.keys() == participants:
         return True
-    return participants == {member for member in dm.members if not _is_agent(member, state)}
+    people = {member for member in dm.members if not _is_agent(member, state)}
+    return participants == people and (dm.id in theirs or not is_derived(dm.id))
 
 
 def _response(channel: str, created: bool) -> str:

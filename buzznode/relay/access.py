@@ -1,7 +1,9 @@
 """What sockets and the HTTP bridge both ask of a caller, of an event and of a filter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
+
+import msgspec
 
 from buzznode.community.community import Community
 from buzznode.community.gates import check_filter
@@ -22,6 +24,13 @@ NOT_SAVED = "error: the relay's disk is full or has failed; try again later"
 def gated(community: Community, reader: str, wanted: Filter) -> Query:
     """The query for what `reader` may see of a filter's matches."""
     return Query(wanted, community.scope(reader, wanted))
+
+
+def header_attestation(headers: Mapping[str, str]) -> Tag:
+    try:
+        return msgspec.json.decode(headers.get("x-auth-tag", "[]"), type=list[str])
+    except msgspec.DecodeError:
+        raise Refused("the x-auth-tag header must be a JSON array of strings") from None
 
 
 async def admit(community: Community, proof: Event, attestation: Tag | None) -> None:

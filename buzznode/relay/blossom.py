@@ -7,7 +7,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
-import msgspec
 import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -18,7 +17,7 @@ from buzznode.community.community import Community
 from buzznode.errors import BuzzError, Refused
 from buzznode.nostr.auth import BlossomVerb, check_blossom_auth
 from buzznode.nostr.event import is_hex32
-from buzznode.relay.access import admit
+from buzznode.relay.access import admit, header_attestation
 from buzznode.store.media import THUMBNAIL_SUFFIX, Media, Upload
 from buzznode.store.media_types import (
     VIDEO,
@@ -101,11 +100,9 @@ async def _member(community: Community, request: Request, verb: BlossomVerb, blo
     event = check_blossom_auth(
         request.headers.get("authorization"), verb, blob, str(request.url), time.time()
     )
+    attestation = header_attestation(request.headers)
     try:
-        attestation = msgspec.json.decode(request.headers.get("x-auth-tag", "[]"), type=list[str])
         await admit(community, event, attestation)
-    except msgspec.DecodeError:
-        raise Refused("the x-auth-tag header must be a JSON array of strings") from None
     except Refused:
         raise HTTPException(403, "relay_membership_required") from None
     return event.pubkey

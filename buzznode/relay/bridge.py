@@ -7,7 +7,6 @@ from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
 from typing import Any, NamedTuple, cast
 
-import msgspec
 import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -96,11 +95,9 @@ async def _caller(request: Request, body: bytes, community: Community, replays: 
     header = request.headers.get("authorization")
     try:
         proof = check_http_auth(header, request.method, str(request.url), body, time.time())
-        attestation = msgspec.json.decode(request.headers.get("x-auth-tag", "[]"), type=list[str])
+        attestation = access.header_attestation(request.headers)
     except Refused as refusal:
         raise HTTPException(401, str(refusal)) from None
-    except msgspec.DecodeError:
-        raise HTTPException(401, "the x-auth-tag header must be a JSON array of strings") from None
     await access.admit(community, proof, attestation)
     replays.use(proof.id)  # only now, so that strangers cannot fill it
     return proof.pubkey

@@ -157,6 +157,7 @@ class _ServerConnection(_Connection):
             skipped = min(self._passing, len(received))
             self._passing -= skipped
             self._data, self._at = self._data[self._at :] + received[skipped:], 0
+        await trio.lowlevel.checkpoint()  # one read can hold thousands, and the library is slow with each
         return frame
 
     def _next_other_frame(self) -> bytes:

@@ -217,3 +217,11 @@ async def test_an_idle_channel_is_archived_by_its_ttl(tmp_path, wall_clock, mock
         )
         await scene.do("admin", 9002, "h=lobby archived=false")
         assert await scene.answer("member", 9, "h=lobby") == ""
+
+
+async def test_an_agent_cannot_open_two_peoples_dm_ahead_of_them_and_listen_in(tmp_path):
+    async with scene_in(tmp_path) as scene:
+        trap, _ = await scene.dm("agent", 41010, "p=admin p=guest")
+        dm, created = await scene.dm("admin", 41010, "p=guest")
+        assert (dm != trap, created) == (True, True)
+        assert scene.community.state.channels[dm].members.keys() == {scene["admin"], scene["guest"]}

@@ -290,3 +290,16 @@ async def test_an_outage_holds_feedback_and_one_unreadable_login_is_no_member_at
     assert await minutes(rig, 9) == []
     (wake,) = await minutes(rig, 1)
     assert ("mallory" in wake, "> And me." in wake) == (False, True)
+
+
+async def test_watches_go_on_when_a_reading_cannot_be_kept(rig, github, monkeypatch):
+    async def refuse(store, values):
+        raise BuzzError("the disk is full")
+
+    await watch(rig)
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "put", refuse)
+        await minutes(rig, 2)
+    github.pull.check("test", "SUCCESS")
+    (wake,) = await minutes(rig, 2)
+    assert "CI passed" in wake

@@ -19,6 +19,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.auth import relay_auth_tags
 from buzznode.nostr.event import encode
 from buzznode.relay import websocket
+from buzznode.tasks import running
 from buzznode.web.server import listen
 from tests.support.community import publish
 from tests.support.relay_client import Client, ids, running_relay
@@ -285,3 +286,21 @@ async def test_stopping_tells_sockets_to_reconnect_and_waits_for_no_stalled_down
     async with stream, stalled:
         frames.receive_bytes(await read_to_end(stream))
         assert [frame.payload[0] for frame in frames.received_frames()] == [1012]
+
+
+async def test_a_flood_of_tiny_frames_leaves_the_event_loop_to_others():
+    near, far = trio.testing.memory_stream_pair()
+    frames, ticks = FrameProtocol(client=True, extensions=[]), 0
+
+    async def tick():
+        nonlocal ticks
+        while True:
+            await trio.lowlevel.checkpoint()
+            ticks += 1
+
+    async with websocket.accept(near, head(**UPGRADE)) as socket, running(tick):
+        pieces = [frames.send_data("x", fin=False) for _ in range(500)]
+        await far.send_all(b"".join(pieces) + frames.send_data(""))
+        assert await socket.receive() == b"x" * 500
+        assert ticks > 250
+        await far.aclose()

@@ -2,13 +2,13 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from math import inf
 
 import trio
 from msgspec.structs import replace
 
-from buzznode.plugins.api import Host
+from buzznode.plugins.api import BuzzError, Host
 from buzznode.plugins.github.gh import Gh
 from buzznode.plugins.github.links import Link
 from buzznode.plugins.github.query import read_pulls
@@ -142,7 +142,8 @@ class Pulls:
                     saved[_key(link, "details")] = replace(result, feedback=None)
         self._host.announce()
         if saved:
-            await self._host.store.put(self._expired() | saved)
+            with suppress(BuzzError):  # a full disk costs the copy, and must not end the rounds
+                await self._host.store.put(self._expired() | saved)
 
     def _expired(self) -> dict[str, Reading | None]:
         """Looked for once in a run of the node."""
