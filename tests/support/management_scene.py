@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import time
 
 import pytest
@@ -176,11 +177,12 @@ def tour(page, url, paths):
     dialogs = [
         *("add-agent?type=local", "import-agent", "team", "pack-equipment?pack=security", "install/claude"),
         *(f"{name}/{agent}" for name in ("memory", "picture", "delete-agent", "export-agent")),
+        *("import-agent?listing=Reviewer", "import-history", "exchange", "community", "name-device"),
         *("add-peer", "join-hosted", "listen", "export-history", "backup", "link-device", "export-key"),
         *("type-defaults/claude", f"retype/{agent}", "pack", "invite", "check"),
     ]
     for position, dialog in enumerate(dialogs):
-        name = dialog.replace("?", "/").partition("/")[0]
+        name = re.match(r"[\w?-]+", dialog)[0].replace("?", "-")
         open_dialog(page, f"/dialogs/{dialog}")
         yield f"dialog-{name}"
         if position >= len(dialogs) - 4:

@@ -47,7 +47,7 @@ def test_usage_draws_known_costs_to_scale_and_never_shows_unknown_as_zero(site, 
     for agent, day, cost in ((priced, 0, 4.0), (priced, 2, 1.0), (unpriced, 1, None)):
         site.run(record_usage, site.local, agent, day, Usage(input=10, output=5, cost_usd=cost), root)
     page = browser.sign_in(site, "/usage")
-    expect(page.locator(".figures dd").first).to_have_text("$5.00 (partial)")
+    expect(page.locator(".figures .card").first.locator("> *")).to_have_text(["Cost (partial)", "$5.00"])
     assert [bar.get_attribute("height") for bar in page.locator(".slice").all()] == ["25.0%", "100.0%"]
     expect(page.locator(".doubt")).to_have_text(["?"])
     expect(page.get_by_role("row", name="Unpriced").last.get_by_role("cell").last).to_have_text("unknown")

@@ -18,4 +18,5 @@ async def add_agent(visit: Visit, channel: str | None = None, type: str = "") ->
         chosen=type or next(iter(ready or types)),
         channel=visit.me.channel(channel) if channel else None,
         channels=channel_choices(visit),
+        opens_it=bool(type),  # from a list of types, which would not show that it was added
     )

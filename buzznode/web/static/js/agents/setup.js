@@ -30,7 +30,7 @@ export function mount(form, signal) {
 
   /** @param {boolean} isBusy */
   function showBusy(isBusy) {
-    form.ariaBusy = isBusy ? "true" : null;
+    form.ariaBusy = one("footer [type=submit]", form).ariaDisabled = isBusy ? "true" : null;
     for (const part of all("[data-while-busy]", form)) part.hidden = !isBusy;
   }
 
