@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, Tag, encode, parse_event, verify
+from buzznode.nostr.event import Event, Tag, encode, is_sound, parse_event
 
 RELAY_WINDOW_SECONDS = 120
 HTTP_WINDOW_SECONDS = 60
@@ -46,14 +46,6 @@ def _require(condition: bool, problem: str) -> None:
         raise Refused(f"auth-required: {problem}")
 
 
-def _signed(event: Event) -> bool:
-    try:
-        verify(event)
-    except Refused:
-        return False
-    return True
-
-
 def relay_auth_tags(challenge: str, url: str) -> list[Tag]:
     return [["challenge", challenge], ["relay", url]]
 
@@ -65,7 +57,7 @@ def check_relay_auth(event: Event, challenge: str, url: str, now: float) -> None
         and event.tag("challenge") == challenge
         and same_url(event.tag("relay") or "", url)
         and abs(event.created_at - now) <= RELAY_WINDOW_SECONDS
-        and _signed(event),
+        and is_sound(event),
         "verification failed",
     )
 
@@ -86,7 +78,7 @@ def _event_in(header: str | None, kind: int) -> Event:
     except (ValueError, Refused):
         raise Refused("auth-required: the authorization is not an event in base64") from None
     _require(event.kind == kind, f"the authorization must be of kind {kind}")
-    _require(_signed(event), "the authorization has a bad id or signature")
+    _require(is_sound(event), "the authorization has a bad id or signature")
     return event
 
 

@@ -85,3 +85,12 @@ def verify(event: Event) -> None:
         raise Refused("invalid: event id does not match its content")
     if not signature_holds(event.pubkey, digest, event.sig):
         raise Refused("invalid: bad signature")
+
+
+def is_sound(event: Event) -> bool:
+    """`verify`, for those who need no reason."""
+    try:
+        verify(event)
+    except Refused:
+        return False
+    return True

@@ -63,7 +63,11 @@ def relay_url(text: str) -> str:
 def is_private_line(url: str) -> bool:
     """Whether it is under TLS, or never leaves this machine."""
     parts = urlsplit(url)
+    return parts.scheme == "wss" or is_loopback(parts.hostname or "")
+
+
+def is_loopback(host: str) -> bool:
     try:
-        return parts.scheme == "wss" or ipaddress.ip_address(parts.hostname or "").is_loopback
+        return ipaddress.ip_address(host).is_loopback
     except ValueError:
-        return parts.hostname == "localhost"
+        return host == "localhost"

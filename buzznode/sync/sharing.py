@@ -113,10 +113,6 @@ class Share:
             return False
         return any(scope.admits(event, entry.channel) for scope in self._scopes)
 
-    def newly_readable(self, since: Mark) -> frozenset[str]:
-        """The channels that go whole, because they could not be read at an earlier mark."""
-        return self.mark.scopes - since.scopes - {COMMUNITY}
-
     async def page(self, since: Mark, after: int = 0) -> Batch:
         """The next entries that someone at `since` lacks, in `seq` order.
 

@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from buzznode.custody.signer import Signer
-from buzznode.sync import client, reconciliation
+from buzznode.sync import client, paging, reconciliation
 from buzznode.sync.client import connect
 from tests.support.peers import chatter, history, sync, sync_through_cuts, team_in, until_has
 from tests.sync.network.test_direct import send_file
@@ -73,7 +73,7 @@ def method(request, monkeypatch):
         answered.append(True)
 
     monkeypatch.setattr(reconciliation, "differences", differences)
-    monkeypatch.setattr(reconciliation, "PAGE_EVENTS", 10)
+    monkeypatch.setattr(paging, "PAGE_EVENTS", 10)
     yield request.param
     assert bool(answered) == (request.param == "NIP-77")
 

@@ -15,9 +15,9 @@ from buzznode.community.replication import replicate
 from buzznode.community.roles import is_admin
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, Tag, is_hex32
+from buzznode.nostr.event import Event, Tag, is_hex32, is_sound
 from buzznode.store.entry import Origin
-from buzznode.sync.files.lines import Survey, is_sound
+from buzznode.sync.files.lines import Survey
 
 _VOUCHED_AT_ONCE = 1000
 _NO_ROSTER = "restricted: another relay's roster is not adopted"

@@ -1,7 +1,6 @@
 """Joining a hosted community: by an invite, or by its address for someone who is a member already."""
 
 import re
-from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
@@ -16,6 +15,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import is_hex32
 from buzznode.nostr.nip19 import npub
 from buzznode.sync.hosted.bridge import NOT_A_MEMBER, Bridge, Identity, open_bridge
+from buzznode.sync.invites import is_loopback
 
 _SCHEMES = {"https": "https", "wss": "https", "http": "http", "ws": "http"}
 _INVITE_PATH = re.compile(r"/invite/([\w.=-]+)", re.ASCII)
@@ -60,7 +60,7 @@ def parse_address(text: str) -> Address:
     invite = _INVITE_PATH.fullmatch(parts.path.rstrip("/"))
     if not scheme or not host or parts.username or (parts.path.strip("/") and not invite):
         raise malformed
-    if scheme == "http" and not _is_loopback(host):
+    if scheme == "http" and not is_loopback(host):
         raise BuzzError(f"{host} would be reached without encryption; use its https:// address")
     authority = f"[{host}]" if ":" in host else host
     if port not in (None, 443 if scheme == "https" else 80):
@@ -122,10 +122,3 @@ def _name_of(url: str) -> str:
     """Every Buzz relay gives the same name for itself, and its host is what tells communities apart."""
     host = urlsplit(url).hostname or ""
     return host.partition(".")[0] if host[:1].isalpha() and ":" not in host else "hosted"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

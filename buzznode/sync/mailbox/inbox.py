@@ -7,8 +7,7 @@ from collections.abc import Callable
 import trio
 
 from buzznode.community.replication import replicate
-from buzznode.errors import Refused
-from buzznode.nostr.event import Event, verify
+from buzznode.nostr.event import Event, is_sound
 from buzznode.nostr.itemset import ItemSet
 from buzznode.store.database import Connection
 from buzznode.store.entry import Origin
@@ -53,7 +52,8 @@ class Inbox:
         unseen, peer = await self.unseen({each.id for each in wraps}), self._threads.peer
         seen, parts = [], []
         for event in wraps:
-            if event.id not in unseen or not _is_signed(event):
+            # Or a forgery could have a real wrap's id marked as seen.
+            if event.id not in unseen or not is_sound(event):
                 continue
             await trio.lowlevel.checkpoint()
             sender, data = unwrap(self._community.owner, event) or ("", b"")
@@ -141,12 +141,3 @@ class Inbox:
             tally = await replicate(self._community, piece.events, Origin.SYNCED)
             self.refused += tally.refused
             self._count(0, tally.new)
-
-
-def _is_signed(event: Event) -> bool:
-    """Or a forgery could have a real wrap's id marked as seen."""
-    try:
-        verify(event)
-    except Refused:
-        return False
-    return True

@@ -69,7 +69,6 @@ async def test_a_newly_readable_channel_goes_whole(community):
     await publish(community, owner, kinds.CHANNEL_ADD, [["h", channel], ["p", bob.pubkey]])
     events, _ = await due(community, bob, mark)
     assert [e.kind for e in events] == [kinds.CHANNEL_CREATE, old.kind, kinds.CHANNEL_ADD, kinds.ORDER_RECORD]
-    assert (await share_for(community, bob.pubkey)).newly_readable(mark) == {channel}
 
 
 @pytest.mark.parametrize("loss", ["removal", "deletion", "closing", "expulsion"])
