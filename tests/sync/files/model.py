@@ -1,7 +1,7 @@
 """What docs/communities.md says that a set of signed events amounts to, worked out by brute force.
 
-It imports nothing of buzznode's, and reads events as plain JSON. It leaves out leaving, guests, agents, DMs
-and changes of visibility, which tests/community covers.
+It imports nothing of buzznode's, and reads events as plain JSON. It leaves out what tests/community covers:
+guests, leaving the roster, commands given by agents, and a departure beside the leaver's own commands.
 """
 
 from dataclasses import dataclass, field
@@ -26,6 +26,8 @@ class Command:
     rank: int = 0
     sets: dict = field(default_factory=dict)  # (scope, what) -> value
     takes_away: bool = False
+    departs: bool = False  # gives up its author's own place, or their agent's
+    is_by_outsider: bool = False  # so it rests on the channel being open
 
     @property
     def scope(self):
@@ -42,6 +44,8 @@ class Model:
     def __init__(self, events):
         self.events = {event["id"]: event for event in events}
         [self.founding] = self.of_kind(47000)
+        proofs = ((e["pubkey"], tag(e, "auth")) for e in self.of_kind(0))
+        self.owners = {agent: owner for agent, owner in proofs if owner}
         commands, void, settled = self.ordered_commands(), set(), set()
         while True:
             self.counted = []
@@ -79,12 +83,13 @@ class Model:
         setters = [c for c in self.counted if key in c.sets and (seen_by is None or seen_by.saw(c))]
         last = [c for c in setters if not any(other.saw(c) for other in setters)]
         if losses := [c.sets[key] for c in last if c.takes_away]:
-            return min(losses, key=RANK.get)
+            return min(losses, key=RANK.get) if len(what) == 64 else "private"
         standing = [c for c in last if not any(o.takes_away and o.is_concurrent_with(c) for o in setters)]
         is_role = len(what) == 64
 
         def strength(c):
-            return RANK[c.sets[key]] if is_role else 0, c.event["created_at"], c.event["id"]
+            weight = RANK[c.sets[key]] if is_role else c.sets[key] == "private"
+            return weight, c.event["created_at"], c.event["id"]
 
         return max(standing or last, key=strength).sets[key] if last else None
 
@@ -92,7 +97,7 @@ class Model:
         """Whether it was allowed by what it had seen. If so, it is left saying what it sets."""
         event, scope = command.event, command.scope
         kind, author, target = event["kind"], event["pubkey"], tag(event, "p")
-        command.sets, command.takes_away = {}, False
+        command.sets, command.takes_away, command.departs = {}, False, False
 
         def get(what):
             return self.value(scope, what, command)
@@ -109,6 +114,7 @@ class Model:
         command.rank, role = rank(author), tag(event, "role")
         outranks = target and command.rank >= RANK["admin"] and command.rank > rank(target)
         may_write = get(author) or get("visibility") == "open"
+        command.is_by_outsider = kind in (9000, 9005, 9021) and not get(author)
         if kind == 9030:
             if RANK[role] > rank(target):
                 give(role)
@@ -123,8 +129,21 @@ class Model:
             values = {"creator": author, author: "owner", "visibility": tag(event, "visibility") or "open"}
             command.sets = {(scope, what): value for what, value in values.items()}
             return True
+        if kind == 47002:
+            members = {each[1]: "member" for each in event["tags"] if each[0] == "p"}
+            values = {"creator": tag(event, "opener"), "visibility": "private", **members}
+            command.sets = {(scope, what): value for what, value in values.items()}
+            return not get("creator")
         if not get("creator"):
             return False
+        if kind == 9021:
+            command.sets = {} if get(author) else {(scope, author): "member"}
+            return may_write
+        if kind == 9022 or (kind == 9001 and not outranks):
+            target = target or author
+            command.departs, command.rank = True, rank(target)
+            give(None)
+            return get(author) and author in (target, self.owners.get(target))
         if kind == 9000:
             if get(target) == role:
                 return may_write
@@ -134,8 +153,9 @@ class Model:
             give(None)
             return outranks
         if kind == 9002:
-            what = "topic" if tag(event, "topic") else "archived"
+            [what] = [name for name in ("topic", "archived", "visibility") if tag(event, name)]
             command.sets[scope, what] = tag(event, what)
+            command.takes_away = tag(event, what) == "private" != get(what)
             return command.rank >= RANK["member" if what == "topic" else "admin"]
         assert kind == 9005
         if command.rank >= RANK["admin"]:
@@ -145,16 +165,22 @@ class Model:
     def conflicts(self):
         """Each as its strength, its winner and its loser."""
         for winner in self.counted:
-            target, scope = tag(winner.event, "p"), winner.scope
-            if (scope, target) not in winner.sets:
-                continue
-            new_rank, strength = RANK[winner.sets[scope, target]], (scope == ROSTER, winner.rank)
+            target, scope = tag(winner.event, "p") or winner.event["pubkey"], winner.scope
+            strength = (scope == ROSTER, winner.rank)
             for loser in filter(winner.is_concurrent_with, self.counted):
-                if winner.takes_away:
-                    if loser.event["pubkey"] == target and scope in (ROSTER, loser.scope):
+                is_targets = loser.event["pubkey"] == target and scope in (ROSTER, loser.scope)
+                if winner.event["kind"] == 9002:
+                    if winner.takes_away and loser.scope == scope and loser.is_by_outsider:
                         yield (*strength, 0), winner, loser
-                elif loser.takes_away and (scope, target) in loser.sets and loser.rank <= new_rank:
-                    yield (*strength, 1), winner, loser
+                elif (scope, target) not in winner.sets:
+                    break
+                elif winner.takes_away:
+                    if is_targets:
+                        yield (*strength, 0), winner, loser
+                elif loser.takes_away and (scope, target) in loser.sets:
+                    is_outranked = loser.rank <= RANK[winner.sets[scope, target]]
+                    if is_outranked and not loser.departs:
+                        yield (*strength, 1), winner, loser
 
     def roles(self, scope):
         named = {what for c in self.counted for at, what in c.sets if at == scope and len(what) == 64}
@@ -169,11 +195,16 @@ class Model:
         grants = [c for c in setters if c.sets[scope, member]]
         removals = [c for c in setters if c not in grants]
         standing = [c.time for c in removals if not any(grant.saw(c) for grant in grants)]
-        return min(standing, default=max((c.time for c in removals), default=-1)) if grants else -1
+        lost = min(standing, default=max((c.time for c in removals), default=-1)) if grants else -1
+        closings = (c.time for c in self.counted if c.takes_away and (scope, "visibility") in c.sets)
+        return max([lost, *closings])
 
     def history(self, channel):
         def shows(event):
-            limit = min(self.deadline(scope, event["pubkey"]) for scope in (ROSTER, channel))
+            author = event["pubkey"]
+            limit = min(
+                self.deadline(ROSTER, self.owners.get(author, author)), self.deadline(channel, author)
+            )
             return tag(event, "h") == channel and event["created_at"] <= limit
 
         deleted = {tag(event, "e") for event in self.of_kind(5)}

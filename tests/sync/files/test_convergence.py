@@ -11,13 +11,16 @@ import apsw
 import pytest
 
 from buzznode.chat import channels, posting, reading
+from buzznode.chat.member import Member
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
+from buzznode.store.entry import Origin
 from tests.sync.files.model import Model
 from tests.sync.files.team import export, me, take, team
 
 _ACTIONS = {"send": 8, "edit": 3, "delete": 3, "create": 2, "add": 7, "remove": 3, "set": 3, "roster": 4}
+_ACTIONS |= {"visibility": 3, "join": 2, "leave": 2, "dm": 1, "agent": 3}
 
 
 class Offline:
@@ -29,6 +32,15 @@ class Offline:
         monkeypatch.setattr(time, "time", lambda: self.now + self.drift)
         monkeypatch.setattr(time, "time_ns", lambda: (self.now + self.drift) * 10**9)
         self.bystander = Signer().pubkey
+        self.agents = {}  # by node
+
+    async def agent_of(self, node):
+        if node not in self.agents:
+            signer = Signer()
+            agent = Member(node.community, signer, node.owner.attest(signer.pubkey))
+            await agent.update_profile(name=f"agent {len(self.agents)}")
+            self.agents[node] = agent
+        return self.agents[node]
 
     async def act(self, nodes, node):
         self.now += 100
@@ -44,10 +56,22 @@ class Offline:
             if rng.random() < 0.25:
                 return await node.call("member.remove", member=target)
             return await node.call("member.add", member=target, role=rng.choice(["member", "admin"]))
+        if action == "dm":
+            return await channels.open_dm(member, [target])
         if action == "create" or not member.channels():
             return await channels.create(member, text, visibility=rng.choice(["open", "private", "private"]))
         channel = rng.choice(member.channels())
         messages = (await reading.read_channel(member, channel.id, 1000)).messages
+        if action == "agent":
+            agent = await self.agent_of(node)
+            if not channel.may_post(agent.pubkey):
+                await channels.add_member(member, channel, agent.pubkey, "member")
+            await posting.send(agent, channel, text)
+            return rng.random() < 0.3 and await channels.remove_member(member, channel, agent.pubkey)
+        if action == "visibility":
+            return await channels.update(member, channel, visibility="private" if channel.is_open else "open")
+        if action in ("join", "leave"):
+            return await getattr(channels, action)(member, channel)
         if action == "add":
             return await channels.add_member(
                 member, channel, target, rng.choice(["member", "admin", "owner"])
@@ -71,7 +95,7 @@ class Offline:
 
 def written(node):
     """Call after each action, before a deletion can purge what it wrote."""
-    own = node.community.log.where("author = ?", node.community.log.names.number(node.owner.pubkey))
+    own = node.community.log.where("origin = ?", Origin.LIVE.value)
     return [json.loads(entry.json) for entry in own if entry.event.kind not in kinds.LOCAL_ONLY]
 
 
@@ -103,7 +127,7 @@ async def readmit(nodes):
         await nodes[0].call("member.add", member=node.owner.pubkey)
 
 
-@pytest.mark.parametrize("seed", [5, 7, 46])  # each has commands that are voided
+@pytest.mark.parametrize("seed", [2, 25, 30])  # removals, demotions, a promotion and a closing void commands
 async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
     async with team(tmp_path, "Ada", "Bob", "Cy") as nodes:
         world, files = Offline(seed, monkeypatch), []
