@@ -1,6 +1,5 @@
 """Subscription rules: which events, besides its DMs, wake an agent."""
 
-import tomllib
 from collections.abc import Sequence
 from typing import Literal
 
@@ -34,6 +33,8 @@ class _RuleFile(msgspec.Struct, forbid_unknown_fields=True):
 
 def parse_rules(text: str) -> tuple[Rule, ...]:
     """Read the `[[rules]]` tables of a TOML file."""
+    import tomllib
+
     try:
         return msgspec.convert(tomllib.loads(text), _RuleFile).rules
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from operator import attrgetter
 
 import trio
 from msgspec.structs import replace
@@ -59,13 +58,13 @@ class Control:
         ):
             self.fold.refold()
 
-    def _stored(self, wanted: Iterable[int]) -> list[Entry]:
+    def _stored(self, wanted: Iterable[int]) -> Iterator[Entry]:
         """Shown or hidden, in the log's order."""
         among = ",".join(map(str, wanted))
-        found = [
-            e for state in (SHOWN, HIDDEN) for e in self.log.where(f"state = {state} AND kind IN ({among})")
-        ]
-        return sorted(found, key=attrgetter("seq"))
+        each = (
+            f"SELECT seq FROM events WHERE state = {state} AND kind IN ({among})" for state in (SHOWN, HIDDEN)
+        )
+        return self.log.scan(" UNION ALL ".join(each))
 
     def judge(self, command: Event) -> tuple[Judgement, Event]:
         """What a live command would do, and the record that would order it. Raises `Refused`."""

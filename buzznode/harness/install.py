@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tarfile
 import tempfile
 import zlib
 from pathlib import Path
@@ -59,6 +58,8 @@ async def _download(kind: AgentType, folder: Path, path: str, supervisor: Superv
 
 
 def _unpack(archive: Path, folder: Path) -> None:
+    import tarfile
+
     if not hasattr(tarfile, "data_filter"):
         raise AgentError("Unpacking an archive safely needs Python 3.11.4 or later. Upgrade Python.")
     try:

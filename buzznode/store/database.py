@@ -24,6 +24,7 @@ Connection = apsw.Connection
 INLINE_READ_SECONDS = 0.004  # a read that takes longer starts again in a thread
 READ_TIMEOUT_SECONDS = 30
 _PROGRESS_STEPS = 20_000
+_READER_CACHE_KIB = 32_000
 _FOLD_PAGES = 16_000
 _FOLD_IN_A_LULL_PAGES = 500
 _LULL_SECONDS = 0.1
@@ -66,7 +67,7 @@ class Database:
         self._wal_pages = 0
         self._writer.set_wal_hook(self._note_wal)  # in place of SQLite's own folding, which delays an OK
         self._reader = self._connect_reader()
-        self._reader.pragma("cache_size", -32_000)
+        self._reader.pragma("cache_size", -_READER_CACHE_KIB)
         self._deadline = float("inf")
         self._reader.set_progress_handler(lambda: perf_counter() > self._deadline, _PROGRESS_STEPS)
         self._idle_readers: list[Connection] = []
@@ -95,6 +96,14 @@ class Database:
             return work(self._reader)
         except _FAULTS as error:
             raise _named(error, self.path) from None
+
+    def scan(self, sql: str) -> Iterator[Any]:
+        """Rows that are read only once, so that their pages are not kept. Take them all without awaiting."""
+        self._reader.pragma("cache_size", 50)
+        try:
+            yield from self._reader.execute(sql)
+        finally:
+            self._reader.pragma("cache_size", -_READER_CACHE_KIB)
 
     async def read(self, work: Callable[[Connection], T]) -> T:
         """Run a read of any length. `work` may be interrupted and run again.

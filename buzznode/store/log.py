@@ -241,6 +241,11 @@ class EventLog:
     def where(self, condition: str, *values: Any) -> list[Entry]:
         return self.db.read_nowait(lambda db: rows.where(db, self.names, condition, *values))
 
+    def scan(self, seqs: str) -> Iterator[Entry]:
+        """The entries whose `seq` a statement selects, in order, with no more than one in memory."""
+        for row in self.db.scan(f"SELECT {rows.COLUMNS} FROM events e WHERE seq IN ({seqs}) ORDER BY seq"):
+            yield from rows.to_entries(self.names, [row])
+
     def find(self, wanted: Filter) -> list[Entry]:
         """The node's own short look-ups, newest first, with no read gate."""
         return self.db.read_nowait(lambda db: rows.matching(db, self.names, Query(wanted)))

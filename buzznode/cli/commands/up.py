@@ -11,7 +11,7 @@ from buzznode.home import DEFAULT_PORT
 @click.option("--no-open", is_flag=True, help="Do not open the browser.")
 def command(port: int | None, no_open: bool) -> None:
     """Run the node in the foreground, creating it first if need be."""
-    gc.set_threshold(30_000, 2, 10)  # imports and bursts of events make no cycles; scans only slow them
+    gc.set_threshold(30_000, 2, 10)  # imports and bursts of events leave few cycles; scans slow them
     from buzznode.cli.foreground import run_node
     from buzznode.cli.local_node import run_until_signalled
 

@@ -8,7 +8,6 @@ import msgspec
 import trio
 
 from buzznode.harness.adapter import Adapter, AgentType, Launch
-from buzznode.harness.agent_side.mcp import McpClient
 from buzznode.harness.choices import MODE
 from buzznode.harness.connection import Connection
 from buzznode.harness.contract import Action, AgentError, Usage
@@ -53,6 +52,8 @@ class OpenCode(Adapter):
             self._buzz_tools = await trio.to_thread.run_sync(self._list_buzz_tools, abandon_on_cancel=True)
 
     def _list_buzz_tools(self) -> frozenset[str]:
+        from buzznode.harness.agent_side.mcp import McpClient
+
         with closing(McpClient(self.spec.mcp_url, self.mcp_headers())) as buzz:
             return frozenset(f"{MCP_SERVER}_{tool['name']}" for tool in buzz.tools())
 

@@ -119,8 +119,8 @@ def lists(c: Clients, s: Scene) -> None:
         c.operation(f"{module}.list")
     for operation in ("node.status", "approval.rules", "attention.offers", "peer.incoming", "session.link"):
         c.operation(operation)
-    routes = """/ /sidebar /palette /communities /preferences /shortcuts /channels /members /inbox /search /usage
-        /agents /agents/catalog /agents/teams /agents/packs /sync /settings/audit /settings/plugins
+    routes = """/ /sidebar /palette /communities /preferences /shortcuts /channels /members /inbox /search
+        /usage /agents /agents/catalog /agents/teams /agents/packs /sync /settings/audit /settings/plugins
         /settings/communities /settings/keys /dialogs/new-channel /dialogs/new-message /dialogs/new-solo
         /dialogs/add-member /dialogs/export-history /dialogs/invite /dialogs/add-peer /dialogs/team"""
     for route in routes.split():
@@ -182,9 +182,8 @@ def commands(c: Clients, s: Scene) -> None:
     c.command("channel show", s.busy)
     for words in ("status", "usage", "wakes", "approvals", "open --print", "--version", "--help"):
         c.command(words)
-    for (
-        group
-    ) in ["agent", "attention", "catalog", "channel", "community", "device", "drafts", "member", "pack", "peer", "plugin", "team"]:
+    groups = "agent attention catalog channel community device drafts member pack peer plugin team"
+    for group in groups.split():
         c.command(f"{group} list")
 
 
