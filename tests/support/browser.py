@@ -25,6 +25,13 @@ PATIENCE_MS = 20_000  # only a failing test waits this long
 WIDE, NARROW = {"width": 1360, "height": 860}, {"width": 390, "height": 800}
 #: Whatever a page or the browser itself asks for, no name but these resolves.
 _NO_NETWORK = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+#: Chromium's own toolbar is a web page too, and loading it for each profile costs more than most tests do.
+_LEAN = (
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,InitialWebUI,"
+    "WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess",
+)
 
 expect.set_options(timeout=PATIENCE_MS)
 
@@ -32,9 +39,9 @@ expect.set_options(timeout=PATIENCE_MS)
 class ThreadedNode:
     """A `LocalNode` in a thread of its own, whose async methods are plain calls here."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, vault=None):
         self.folder, self.port = folder, 0
-        self._vault, self._thread = Vault.in_memory(), None
+        self._vault, self._thread = vault or Vault.in_memory(), None
 
     def __getattr__(self, name):
         found = getattr(self.local, name)
@@ -133,7 +140,7 @@ def launch(playwright):
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("chromium is not on PATH")
-    return playwright.chromium.launch(executable_path=program, args=[_NO_NETWORK])
+    return playwright.chromium.launch(executable_path=program, args=[_NO_NETWORK, *_LEAN])
 
 
 def serious_violations(page):
