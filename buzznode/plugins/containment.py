@@ -11,6 +11,7 @@ import trio
 from buzznode.errors import BuzzError
 
 T = TypeVar("T")
+_ENDINGS = (trio.Cancelled, KeyboardInterrupt, GeneratorExit)  # the node's own, passing through
 
 logger = logging.getLogger(__name__)
 
@@ -41,14 +42,14 @@ class Containment:
         """Let a refusal out as it is. Report any other error, and turn it into a refusal."""
         try:
             yield
-        except (Exception, SystemExit) as error:
-            if isinstance(error, (BuzzError, *passing)):
-                raise
-            raise self.report(what, error) from None
         except BaseExceptionGroup as group:
-            if not (faults := group.subgroup((Exception, SystemExit))):
+            if not (faults := group.split(_ENDINGS)[1]):
                 raise
             raise self.report(what, faults) from None
+        except BaseException as error:
+            if isinstance(error, (BuzzError, *_ENDINGS, *passing)):
+                raise
+            raise self.report(what, error) from None
 
     async def call(self, what: str, work: Callable[[], Awaitable[T]]) -> T:
         """Run the plugin's code until it ends or the plugin is unloaded. Raises only `BuzzError`."""

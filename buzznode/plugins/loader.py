@@ -157,7 +157,9 @@ class Plugins:
             raise _unknown(name)
         own = self._tried.get(name)
         if own is None:
-            raise BuzzError(f"the plugin {name} is off; `buzznode plugin enable {name}` switches it on")
+            raise BuzzError(
+                f"the plugin {name} is off", in_terminal=f"`buzznode plugin enable {name}` switches it on"
+            )
         if own.containment.is_closed:
             raise BuzzError(f"the plugin {name} failed in {own.containment.fault}")
         return own
@@ -174,7 +176,9 @@ class Plugins:
             if iscoroutinefunction(plugin.setup):
                 raise BuzzError("`setup` must not be async; give `host.add_task` what has to wait")
             plugin.setup(Host(plugin, own, *self._parts))
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             _unload(own)
             containment.report("loading", error)
         return own
@@ -224,4 +228,4 @@ def _unload(own: Registrations) -> None:
 
 
 def _unknown(name: str) -> BuzzError:
-    return BuzzError(f"there is no plugin called {name!r}; `buzznode plugin list` shows them")
+    return BuzzError(f"there is no plugin called {name!r}", in_terminal="`buzznode plugin list` shows them")

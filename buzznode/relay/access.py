@@ -35,7 +35,9 @@ def header_attestation(headers: Mapping[str, str]) -> Tag:
 
 async def admit(community: Community, proof: Event, attestation: Tag | None) -> None:
     """Raise `Refused` unless the signer of a checked auth event is a member, or a member's agent."""
-    if attestation and (owner := attested_owner(attestation, proof.pubkey, proof.created_at)):
+    # Whoever has seen a proof can add a header to it, so that must not give a member an owner.
+    counts = attestation in proof.tags or not community.state.admits(proof.pubkey)
+    if attestation and counts and (owner := attested_owner(attestation, proof.pubkey, proof.created_at)):
         await community.introduce(proof.pubkey, owner)
     if not community.state.admits(proof.pubkey):
         raise Refused(NOT_ADMITTED)

@@ -3,6 +3,8 @@ import re
 import pytest
 
 from buzznode.agents.turn import STANDALONE_SECONDS
+from buzznode.attention.desk import Desk
+from tests.support.node import on_request, reply
 
 
 def timers(turns):
@@ -133,3 +135,25 @@ async def test_a_wake_gets_the_instructions_as_they_are_when_its_turn_comes(rig)
     await rig.tool("interest_set", id="duty", instructions="New </interest> plan.", expected_state=state)
     await rig.finish()
     assert '<interest id="duty">\nNew &lt;/interest&gt; plan.\n</interest>' in rig.turns[1].prompt
+
+
+async def test_a_watchs_turn_that_waits_for_an_approval_does_not_hold_up_a_mention(node):
+    """With a real process, and a request that nobody answers."""
+    root = await node.send("a thread")
+    timer = {"type": "timer", "prompt": "Tidy", "interval_secs": 3600, "channel": "general", "root": root}
+    tidy = {"when": "<buzz-timer>", "steps": [{"run": ["true"]}, reply("tidied")]}
+    agent = await node.add_agent("Scout", tidy, on_request("urgent", reply("at once")))
+    await node.call("attention.switch", agent="Scout", on=True)
+    desk = Desk(node.services.attention, agent, node.community)
+    await desk.set_interest("duty", "See to it.")
+    await desk.add_watch("t", "duty", timer)
+    await desk.ring_timer("t")
+    (first,) = await node.until(node.runner.approvals.waiting)
+
+    await node.send("@Scout urgent", reply_to=root)
+    (again,) = await node.until(
+        lambda: [each for each in node.runner.approvals.waiting() if each is not first]
+    )
+    await node.call("approval.decide", approval=again.id, allow=True)
+    await node.until(lambda: not node.runner.wakes.open)
+    assert (first.state, (await node.texts(thread=root))[2:]) == ("withdrawn", ["at once", "tidied"])

@@ -50,6 +50,7 @@ async def test_a_plugin_that_cannot_load_is_reported_and_leaves_nothing(rig):
     for content, words in [
         ("def broken(:", "SyntaxError"),
         ("import sys; sys.exit(2)", "SystemExit"),
+        ("import asyncio; raise asyncio.CancelledError", "CancelledError"),
         ("import not_installed", "ModuleNotFoundError"),
         ("", "does not define `PLUGIN"),
         (source("").replace("def setup", "async def setup"), "must not be async"),
@@ -229,3 +230,25 @@ async def test_a_plugins_agent_type_runs_and_its_faults_fail_only_a_turn(node, b
         assert (wake.state, error) == ("answered", "")
     else:
         assert error == "the agent type odd: ValueError: oops"
+
+
+async def test_another_librarys_cancellation_is_a_fault_like_any_other(rig):
+    await install(
+        rig,
+        """
+        import asyncio
+        async def task():
+            await trio.sleep(1)
+            raise asyncio.CancelledError
+        host.add_task(task)
+        """,
+    )
+    await rig.advance(1)
+    assert (await status(rig))["error"].startswith("a task: CancelledError")
+
+
+def test_an_empty_file_does_not_wipe_a_setting(node_process, tmp_path):
+    (tmp_path / "rules.txt").write_text("\n")
+    node_process.run("init", "--name", "Ada")
+    refused = node_process.run("plugin", "set", "github", "rules", "--file", tmp_path / "rules.txt", status=1)
+    assert "rules.txt is empty" in refused.stderr

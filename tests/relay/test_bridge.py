@@ -175,3 +175,12 @@ async def test_presence_lapses_with_time_or_the_last_socket(tmp_path, mock_clock
             client.socket.abort()
             await trio.testing.wait_all_tasks_blocked(0.02)
             assert await present() == left
+
+
+async def test_the_unsigned_header_cannot_make_one_member_the_owner_of_another(tmp_path):
+    """Whoever is shown a member's proof, such as another media server, can add a header to it."""
+    async with running_relay(tmp_path) as site:
+        member, claimant = await enrol(site.community), await enrol(site.community)
+        claim = {"x-auth-tag": encode(claimant.attest(member.pubkey)).decode()}
+        response = await site.call(member, "/count", [], headers=claim)
+        assert (response.status_code, site.community.state.owners) == (200, {})

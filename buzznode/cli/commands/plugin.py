@@ -101,6 +101,8 @@ def set_(plugin: str, name: str, value: str | None, file: Path | None, agent: st
         value = file.read_text(encoding="utf-8-sig") if file else value
     except UnicodeError:
         raise BuzzError(f"{file} is not UTF-8 text; save it as that") from None
+    if file and not (value or "").strip():
+        raise BuzzError(f"{file} is empty; to clear the setting, give '' as its VALUE")
     call("plugin.configure", plugin=plugin, values={name: value}, agent=agent)
 
 
