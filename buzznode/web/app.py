@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 from buzznode.web import assets, sessions
 from buzznode.web.guard import guarded, has_bearer, is_own_page
 from buzznode.web.live import LiveResponse
-from buzznode.web.operations_route import OperationResponse
+from buzznode.web.operations_route import operation_response
 from buzznode.web.pages import answer, route_for
 from buzznode.web.services import Services
 from buzznode.web.templating import render
@@ -31,7 +31,7 @@ def make_app(node: Services, token: str, routes: Sequence[BaseRoute]) -> ASGIApp
     async def operation(request: Request) -> Response:
         if not (has_bearer(request, token) or is_owner(request)):
             return _not_signed_in()
-        return OperationResponse(node, request, await request.body())
+        return operation_response(node, request, await request.body())
 
     async def live(request: Request) -> Response:
         return LiveResponse(node, lambda: is_owner(request)) if is_owner(request) else _not_signed_in()

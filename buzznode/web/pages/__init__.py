@@ -147,7 +147,7 @@ async def answer(node: Services, request: Request, route: PageRoute | None) -> R
     try:
         result = await route.handler(visit, **_arguments(request, route))
     except BuzzError as error:
-        return json_response({"error": str(error)}, 400)
+        return json_response({"error": error.plain}, 400)
     except Exception:
         logger.exception("the page %s failed", request.url.path)
         return json_response({"error": f"this page failed; the details are in {node.home.log}"}, 500)

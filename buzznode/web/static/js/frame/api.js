@@ -61,7 +61,16 @@ export async function* lines(response) {
  * @returns {Promise<any>}
  */
 export async function op(name, args = {}, { onItem, signal } = {}) {
-  const response = await request(`/api/${name}`, { method: "POST", body: JSON.stringify(args), signal });
+  return outcome(await request(`/api/${name}`, { method: "POST", body: JSON.stringify(args), signal }), onItem);
+}
+
+/**
+ * The result of work that the node reports on as it goes.
+ * @param {Response} response
+ * @param {(item: any) => void} [onItem]
+ * @returns {Promise<any>}
+ */
+export async function outcome(response, onItem) {
   for await (const line of lines(response)) {
     if ("error" in line) throw new Error(sentence(line.error));
     if ("result" in line) return line.result;
