@@ -31,6 +31,9 @@ from buzznode.store.transaction import Transaction
 Work = Callable[[Transaction], None]
 #: Clients date a message a little ahead to keep it in order. A removal must not hide one just accepted.
 _MAX_LEAD_SECONDS = 10
+#: Nor one that it has seen from a node whose clock has drifted. Any more would let dates outlast it.
+_MAX_DRIFT_SECONDS = 86400
+_CONVERSATION = kinds.MESSAGES | {kinds.EDIT, kinds.REACTION}
 
 
 class Control:
@@ -71,10 +74,28 @@ class Control:
         now = int(time.time())
         ahead = self.log.newest(Filter(kinds=kinds.MESSAGES, since=now + 1, until=now + _MAX_LEAD_SECONDS))
         tags = record_tags(self.founding.id, command.id, self.fold.graph.latest(), self._unseen(command))
-        record = self._owner.sign(
-            kinds.ORDER_RECORD, tags, created_at=ahead.event.created_at if ahead else now
-        )
-        return self.fold.judge(command, self.fold.graph.place(record)), record
+
+        def ordered(date: int) -> tuple[Judgement, Event]:
+            record = self._owner.sign(kinds.ORDER_RECORD, tags, created_at=date)
+            return self.fold.judge(command, self.fold.graph.place(record)), record
+
+        case, record = ordered(ahead.event.created_at if ahead else now)
+        seen = max(self._dates_at_stake(case, now), default=0)
+        return ordered(seen) if seen > record.created_at else (case, record)
+
+    def _dates_at_stake(self, case: Judgement, now: int) -> Iterator[int]:
+        """Of what those who lose a right have written by a clock that is ahead of ours."""
+        for key in (write.key for write in case.writes if write.revokes):
+            wanted = Filter(kinds=_CONVERSATION, since=now + 1, until=now + _MAX_DRIFT_SECONDS)
+            channel, owners = self.state.channels.get(key.scope), self.state.owners
+            for entry in self.log.find(replace(wanted, channels=[channel.id]) if channel else wanted):
+                author = entry.event.pubkey
+                if key.field == "role":
+                    is_hit = key.subject == author or (not channel and key.subject == owners.get(author))
+                else:
+                    is_hit = channel is not None and author not in channel.members
+                if is_hit:
+                    yield entry.event.created_at
 
     def _unseen(self, command: Event) -> list[str]:
         """The records of an admin who is being removed or demoted, whose commands have not come here."""

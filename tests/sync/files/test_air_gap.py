@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from buzznode.agents.holds import HELD_EMOJI
 from buzznode.chat import posting
 from buzznode.nostr import kinds
@@ -118,3 +120,28 @@ async def test_a_late_arrival_is_unread(tmp_path):
         await ada.call("unread.clear", channel="general")
         await carry(bob, ada)
         assert (await unread.tallies(ada.services.db, me(ada)))[ada.general].unread == 1
+
+
+@pytest.mark.parametrize("change", ["member.remove", "channel.edit"])
+async def test_shutting_someone_out_hides_nothing_that_was_seen_of_a_clock_that_is_ahead(
+    tmp_path, monkeypatch, change
+):
+    async with team(tmp_path, "Ada", "Bob") as (ada, bob):
+
+        async def write(text, ahead):
+            with monkeypatch.context() as patch:
+                patch.setattr(time, "time", lambda now=time.time: now() + ahead)
+                patch.setattr(time, "time_ns", lambda: int(time.time() * 1e9))
+                await bob.send(text)
+            await carry(bob, ada)
+
+        await write("before", 3600)
+        await write("to outlast a removal", 30 * 86400)
+        shut_out = (
+            {"member": "Bob"}
+            if change == "member.remove"
+            else {"channel": "general", "visibility": "private"}
+        )
+        await ada.call(change, **shut_out)
+        await write("after", 3660)
+        assert await ada.texts() == ["before"]
