@@ -51,7 +51,7 @@ class Member:
         self, kind: int, tags: Sequence[Tag], content: str = "", created_at: int | None = None
     ) -> Event:
         event = self.sign(kind, tags, content, created_at)
-        await self.community.publish(event)
+        await self.community.publish(event, dated_here=True)
         return event
 
     async def replace(self, kind: int, address: str | None, tags: Sequence[Tag], content: str) -> Event:

@@ -80,7 +80,9 @@ async def edit(member: Member, message: Entry, text: str, tags: Sequence[Tag] = 
         *kept,
         *tags,
     ]
-    return Sent(await publish_in_order(member, channel.id, kinds.EDIT, all_tags, text), found.unknown)
+    earlier = member.community.log.find(Filter(kinds=[kinds.EDIT], tags={"e": [message.event.id]}, limit=32))
+    after = max((time_ms(entry.event) for entry in earlier), default=0)  # the clock may have gone back since
+    return Sent(await publish_in_order(member, channel.id, kinds.EDIT, all_tags, text, after), found.unknown)
 
 
 async def delete(member: Member, message: Entry) -> Event:
@@ -120,7 +122,9 @@ async def vote(member: Member, post: Entry, direction: int) -> None:
         await delete(member, old)
 
 
-async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequence[Tag], text: str) -> Event:
+async def publish_in_order(
+    member: Member, channel: str, kind: int, tags: Sequence[Tag], text: str, after_ms: int = 0
+) -> Event:
     """Date an event to the millisecond, just after the channel's newest if that is a little ahead."""
     now_ms = time.time_ns() // 1_000_000
     second = now_ms // 1000
@@ -128,7 +132,7 @@ async def publish_in_order(member: Member, channel: str, kind: int, tags: Sequen
     stamps = _last_stamps.setdefault(member.community, {})
     taken = [stamps.get(channel, 0), *(time_ms(entry.event) for entry in member.community.log.find(recent))]
     at = stamps[channel] = max(
-        [now_ms, *(ms + 1 for ms in taken if ms // 1000 <= second + _MAX_LEAD_SECONDS)]
+        [now_ms, after_ms + 1, *(ms + 1 for ms in taken if ms // 1000 <= second + _MAX_LEAD_SECONDS)]
     )
     return await member.publish(kind, [*tags, ["ms", str(at % 1000)]], text, at // 1000)
 

@@ -9,9 +9,11 @@ import ssl
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from copy import copy
 from math import inf
 from time import perf_counter
 from urllib.parse import urlsplit
+from weakref import WeakMethod
 
 import trio
 from trio_websocket import ConnectionClosed, ConnectionRejected, WebSocketConnection
@@ -51,7 +53,7 @@ class _Wire(trio.abc.Stream):
 
     def __init__(self, outbox: Outbox, receive: Callable[[], Awaitable[bytes | bytearray]]) -> None:
         self._outbox = outbox
-        self._receive = receive
+        self._receive = WeakMethod(receive)  # in a cycle, a closed socket waits long for the collector
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
         self._outbox.add(bytes(data))
@@ -60,7 +62,9 @@ class _Wire(trio.abc.Stream):
         await trio.lowlevel.checkpoint()
 
     async def receive_some(self, max_bytes: int | None = None) -> bytes | bytearray:
-        return await self._receive()
+        receive = self._receive()
+        assert receive
+        return await receive()
 
     async def aclose(self) -> None:
         try:
@@ -218,7 +222,7 @@ class WebSocket:
             self._turn_ends = perf_counter() + _TURN_SECONDS
         while not connection.inbox:
             if connection.ended:
-                raise connection.ended
+                raise copy(connection.ended)  # the kept one would hold, by its traceback, what holds it
             if connection.unread > _UNREAD_BYTES:
                 connection.emptied.unpark_all()
             connection.unread = 0

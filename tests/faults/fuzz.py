@@ -17,8 +17,10 @@ from queue import SimpleQueue
 import atheris
 import trio
 
-with atheris.instrument_imports(include=["buzznode"] * ("FUZZ_TARGET" in os.environ) or ["nothing"]):
-    import buzznode.web.api.db  # noqa: F401 (or it would be imported later, without coverage)
+with atheris.instrument_imports(include=["buzznode", "yaml"] if "FUZZ_TARGET" in os.environ else ["nothing"]):
+    import yaml  # noqa: F401 (or these would be imported later, without coverage)
+
+    import buzznode.web.api.db  # noqa: F401
     from tests.faults.parsers import TARGETS, world_in
 
 CACHE = Path(".cache/fuzz")

@@ -107,8 +107,9 @@ class Scene:
             assert await client.authenticate() == [True, ""]
             yield client
 
-    async def publish(self, client):
-        event = await client.post(kinds.MESSAGE, [["h", self.channels["general"]]], self._text("note"))
+    async def publish(self, client, padding=""):
+        text = self._text("note") + padding
+        event = await client.post(kinds.MESSAGE, [["h", self.channels["general"]]], text)
         self._note("published", self.ada, event.id)
 
     async def alert(self, client):
@@ -116,10 +117,10 @@ class Scene:
         self.alerts.add(event.id)
         self._note("watched", self.ada, event.id)
 
-    async def mention(self, verb):
+    async def mention(self, verb, padding=""):
         number = next(self._numbers)
         root = self._thread if len(self.mentions) % MENTIONS_IN_A_THREAD else None
-        text = f"@Echo {verb} {number}."
+        text = f"@Echo {verb} {number}.{padding}"
         sent = await call(self.ada, "message.send", channel="general", text=text, reply_to=root)
         self._thread = root or sent["event"]["id"]
         self.mentions.add(number)

@@ -13,12 +13,28 @@ import trio
 
 from buzznode.nostr import kinds
 from buzznode.tasks import background
-from tests.faults.scene import scene_in
+from tests.faults.scene import call, scene_in
 
 SAMPLES = 40
 SOCKET_SECONDS = 240  # on average, before its client comes back on a new one
-#: From the second quarter's median to the last's. SQLite's caches, which are bounded, are still filling.
-ALLOWED_GROWTH = {"memory, MB": 8, "file descriptors": 10, "threads": 3, "child processes": 1}
+#: From the second quarter's median to the last's.
+ALLOWED_GROWTH = {"memory, MB": 4, "file descriptors": 10, "threads": 3, "child processes": 1}
+
+
+async def fill_caches(scene):
+    """Both databases' page caches, the recent events and the idle agents. All bounded, but slow to fill."""
+
+    async def publish():
+        async with scene.socket() as client:
+            for _ in range(800):
+                await scene.publish(client, " hive" * 300)
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(8):
+            nursery.start_soon(publish)
+    for _ in range(150):
+        await scene.mention("think", " hive" * 12_000)
+        await call(scene.ada, "wake.settle")
 
 
 async def run(scene, seconds, sockets):
@@ -45,6 +61,7 @@ async def run(scene, seconds, sockets):
         async with scene.socket() as client:
             await every(pause, lambda: action(client))
 
+    await fill_caches(scene)
     async with background() as nursery:
         for _ in range(sockets):
             await nursery.start(listen)
@@ -75,7 +92,7 @@ def report(samples):
 
 def main():
     parser = argparse.ArgumentParser("scripts/faults soak", description=__doc__)
-    parser.add_argument("--minutes", type=float, default=20, help="under 12, idle agents are still adding up")
+    parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--sockets", type=int, default=500)
     options = parser.parse_args()
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

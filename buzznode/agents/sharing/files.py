@@ -56,6 +56,8 @@ def as_json(data: bytes) -> Any:
     if not data:
         raise BuzzError("it is empty")
     try:
-        return json.loads(as_text(data))
+        body = json.loads(as_text(data))
+        json.dumps(body, ensure_ascii=False).encode()  # an escape can spell half of a character
+        return body
     except (ValueError, RecursionError) as error:
         raise BuzzError(f"it is damaged, or not JSON: {error}") from None

@@ -16,6 +16,7 @@ from buzznode.nostr.event import Tag
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import ANSWERS_TAG, root_of
 from buzznode.store.entry import Entry
+from buzznode.store.media_types import HEAD_BYTES, MAX_VIDEO_BYTES, check_size, type_of
 from buzznode.web.api import Call, operation
 from buzznode.web.api.wake import describe as describe_wake
 
@@ -68,7 +69,10 @@ def warning_of(call: Call, sent: posting.Sent) -> str:
 
 async def _attach(me: Member, file: Path) -> Tag:
     try:
-        data = await trio.Path(file).read_bytes()
+        async with await trio.open_file(file, "rb") as opened:
+            head = await opened.read(HEAD_BYTES)
+            check_size(type_of(head), file.stat().st_size)  # before it is read
+            data = head + await opened.read(MAX_VIDEO_BYTES)  # a device has no size, and may have no end
     except OSError as error:
         raise BuzzError(f"cannot read {file}: {error.strerror}") from None
     return await attach(me, data, file.name)
