@@ -142,7 +142,7 @@ class Adapter:
 
 
 def count(value: Any) -> int | None:
-    return value if isinstance(value, int) and value >= 0 else None
+    return value if type(value) is int and 0 <= value < 2**53 else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -28,7 +28,7 @@ class Meter:
         if used is not None and size:
             self.context = used, size
         amount = dig(update, "cost", "amount")
-        if dig(update, "cost", "currency") == "USD" and isinstance(amount, int | float) and amount >= 0:
+        if dig(update, "cost", "currency") == "USD" and type(amount) in (int, float) and 0 <= amount < 2**53:
             self._total = amount
 
     def take_cost(self) -> float | None:

@@ -101,6 +101,7 @@ class Database:
         """Rows that are read only once, so that their pages are not kept. Take them all without awaiting."""
         self._reader.pragma("cache_size", 50)
         try:
+            with _storage_errors(self.path):
             yield from self._reader.execute(sql)
         finally:
             self._reader.pragma("cache_size", -_READER_CACHE_KIB)
