@@ -102,7 +102,7 @@ class Database:
         self._reader.pragma("cache_size", 50)
         try:
             with _storage_errors(self.path):
-            yield from self._reader.execute(sql)
+                yield from self._reader.execute(sql)
         finally:
             self._reader.pragma("cache_size", -_READER_CACHE_KIB)
 
