@@ -13,7 +13,14 @@ _DISK_FAULTS = {
 
 
 class BuzzError(Exception):
-    """Something the caller can put right. The message names the cause and is shown as it is."""
+    """Something the caller can put right. The message names the cause and is shown as it is.
+
+    `in_terminal` ends it with advice that names a command or a flag. The browser is given `plain`.
+    """
+
+    def __init__(self, message: object, *, in_terminal: str = "") -> None:
+        super().__init__(f"{message}; {in_terminal}" if in_terminal else message)
+        self.plain = str(message)
 
 
 class Refused(BuzzError):

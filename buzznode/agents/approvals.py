@@ -86,7 +86,7 @@ class Approvals:
 
     async def revoke(self, rule: int) -> None:
         if not await self._db.execute("DELETE FROM approval_rules WHERE id = ? RETURNING id", rule):
-            raise BuzzError(f"there is no rule {rule}; `buzznode approvals rules` lists them")
+            raise BuzzError(f"there is no rule {rule}", in_terminal="`buzznode approvals rules` lists them")
         self._changes.notify("approval", None)
 
     async def ask(self, wake: Wake, workspace: Path, action: Action, *, watch: str = "") -> bool:
@@ -133,7 +133,8 @@ class Approvals:
         approval = self._open.get(approval_id)
         if approval is None or approval.state == "granted":
             raise BuzzError(
-                f"request {approval_id} is not waiting; `buzznode approvals` lists those that are"
+                f"request {approval_id} is not waiting",
+                in_terminal="`buzznode approvals` lists those that are",
             )
         if allow and always is not None:
             await self._save_rule(approval, always)

@@ -61,7 +61,7 @@ class Drafts:
     def get(self, draft_id: int) -> Draft:
         if json := self._runtime.db.value("SELECT json FROM drafts WHERE id = ?", draft_id):
             return msgspec.json.decode(json, type=Draft)
-        raise BuzzError(f"there is no draft {draft_id}; `buzznode drafts` lists them")
+        raise BuzzError(f"there is no draft {draft_id}", in_terminal="`buzznode drafts` lists them")
 
     async def submit(self, draft: Draft) -> int:
         """Return its id once it is on disk."""
@@ -92,7 +92,7 @@ class Drafts:
         try:
             before, after = self._configs(draft)
         except BuzzError as error:
-            return Review([], [], str(error), "")
+            return Review([], [], error.plain, "")
         old = asdict(before or AgentConfig(name="", type=""))
         changes = [
             Change(field, old[field] if before else None, value)
@@ -103,7 +103,7 @@ class Drafts:
         try:
             self._runtime.agents.check(after, draft.agent or "")
         except BuzzError as error:
-            problem = str(error)
+            problem = error.plain
         digest = sha256(encode([draft, changes, warnings, replace(after, stopped=False)])).hexdigest()[:16]
         return Review(changes, warnings, problem, digest)
 

@@ -6,6 +6,7 @@ node alone. The owner takes them up there: a command from elsewhere is never run
 
 import os
 import time
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ from buzznode.nostr.event import encode
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.nip19 import parse_pubkey
 from buzznode.store.entry import Entry
-from buzznode.sync.files.devices import PRIVATE_RECORD, device_label, find_device
+from buzznode.sync.files.devices import device_label, find_device
 
 _PREFIX = "buzznode:move:"
 
@@ -37,6 +38,19 @@ class _Handover(msgspec.Struct):
     key: bytes
     config: bytes
     since: int  # the date of the first mention that the old home leaves unanswered
+
+
+class _Arrival(NamedTuple):
+    community: Community
+    entry: Entry
+    signer: Signer
+    config: AgentConfig
+    since: int
+
+
+def arrivals(runner: Runner) -> dict[str, AgentConfig]:
+    """The agents that were moved to this node and wait to be taken up, by key."""
+    return {found.signer.pubkey: found.config for found in _handovers(runner)}
 
 
 async def move(runner: Runner, reference: str, to: str | None, community: Community) -> str:
@@ -50,8 +64,12 @@ async def move(runner: Runner, reference: str, to: str | None, community: Commun
             f"{name} has stopped here. Sync or exchange with {device}, then run"
             f" `buzznode agent move {name}` there."
         )
-    handovers = _handovers(runner, reference)
-    news = [await _take_up(runner, *found) for found in handovers]
+    name, pubkey = fold_name(reference.strip().removeprefix("@")), parse_pubkey(reference)
+    news = [
+        await _take_up(runner, *found)
+        for found in _handovers(runner)
+        if name == fold_name(found.config.name) or pubkey == found.signer.pubkey
+    ]
     agent = runner.agents.find(reference)
     for each in filter(None, map(runner.communities.get, agent.communities)):
         news.append(await _claim(runner, agent, each))
@@ -75,26 +93,26 @@ async def _hand_over(runner: Runner, agent: Agent, node: str) -> None:
         pending = [wake.at_ms // 1000 for wake in _open_wakes(runner, agent, community)]
         config = vault.seal(encode(replace(agent.config, workspace="")).decode())
         handover = _Handover(secret, vault.wrap(member.signer), config, min([int(time.time()), *pending]))
-        await owner.replace(PRIVATE_RECORD, _PREFIX + agent.pubkey, [["to", node]], encode(handover).decode())
+        await owner.replace(
+            kinds.PRIVATE_RECORD, _PREFIX + agent.pubkey, [["to", node]], encode(handover).decode()
+        )
 
 
 def _vault(secret: bytes) -> Vault:
     return Vault(secret, b"", "memory")
 
 
-def _handovers(runner: Runner, reference: str) -> list[tuple[Community, Entry, Signer, AgentConfig, int]]:
-    """Those that are for this node and this agent."""
+def _handovers(runner: Runner) -> list[_Arrival]:
+    """Those that are for this node."""
     found, owner = [], runner.owner.pubkey
-    wanted = fold_name(reference.strip().removeprefix("@"))
     for community in runner.communities:
-        for entry in community.log.find(Filter(authors=[owner], kinds=[PRIVATE_RECORD])):
+        for entry in community.log.find(Filter(authors=[owner], kinds=[kinds.PRIVATE_RECORD])):
             if entry.event.tag("to") == community.relay.pubkey:
                 handover = msgspec.json.decode(entry.event.content, type=_Handover)
                 vault = _vault(bytes.fromhex(community.relay.decrypt(owner, handover.secret)))
                 signer = vault.unwrap(handover.key)
                 config = msgspec.json.decode(vault.unseal(handover.config), type=AgentConfig)
-                if wanted == fold_name(config.name) or parse_pubkey(reference) == signer.pubkey:
-                    found.append((community, entry, signer, config, handover.since))
+                found.append(_Arrival(community, entry, signer, config, handover.since))
     return found
 
 

@@ -71,7 +71,9 @@ class Agents:
                 fold_name, (agent.config.name, agent.config.display_name)
             ):
                 return agent
-        raise BuzzError(f"you have no agent called {reference!r}; `buzznode agent list` shows them")
+        raise BuzzError(
+            f"you have no agent called {reference!r}", in_terminal="`buzznode agent list` shows them"
+        )
 
     def member(self, agent: Agent, community: Community) -> Member:
         return Member(community, self._keys.signer(agent.pubkey), agent.attestation)
@@ -107,7 +109,9 @@ class Agents:
             agent = self.find(pubkey)
             config = config_from(msgspec.to_builtins(agent.config) | dict(settings))
             if agent.deleting and config != agent.config:
-                raise BuzzError(f"{agent.config.name} is being deleted; `buzznode agent delete` finishes it")
+                raise BuzzError(
+                    f"{agent.config.name} is being deleted", in_terminal="`buzznode agent delete` finishes it"
+                )
             if replace(config, stopped=agent.config.stopped) != agent.config:  # stopping must always work
                 self.check(config, agent.pubkey)
             agent = replace(agent, config=config)
@@ -191,7 +195,10 @@ class Agents:
         if kind is None:
             raise BuzzError(f"there is no agent type {config.type!r}; use {', '.join(self._launcher.types)}")
         if kind.asks is False and config.permissions != "trusted":
-            raise BuzzError(f"{kind.title} never asks before it acts, so it needs --permissions trusted")
+            raise BuzzError(
+                f"{kind.title} never asks before it acts, so it has to be trusted",
+                in_terminal="pass --permissions trusted",
+            )
         if config.workspace and not (
             Path(config.workspace).is_absolute() and Path(config.workspace).is_dir()
         ):

@@ -40,7 +40,9 @@ class Teams:
     def find(self, community: Community, reference: str) -> Team:
         if team := self.named(community, reference):
             return team
-        raise BuzzError(f"you have no team called {reference!r}; `buzznode team list` shows them")
+        raise BuzzError(
+            f"you have no team called {reference!r}", in_terminal="`buzznode team list` shows them"
+        )
 
     def instructions(self, team: Team) -> str:
         """Empty for someone else's team."""

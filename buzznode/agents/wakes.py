@@ -89,7 +89,7 @@ class Wakes:
     def get(self, wake_id: int) -> Wake:
         for wake in self._select("id = ?", wake_id):
             return wake
-        raise BuzzError(f"there is no wake {wake_id}; `buzznode wakes` lists them")
+        raise BuzzError(f"there is no wake {wake_id}", in_terminal="`buzznode wakes` lists them")
 
     def caused_by(self, causes: Sequence[str]) -> list[Wake]:
         return self._select("cause IN (SELECT value FROM json_each(?)) ORDER BY id", encode(causes).decode())

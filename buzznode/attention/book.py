@@ -56,6 +56,10 @@ class Watch:
         return self.progress.retry_at or self.progress.next_due
 
     @property
+    def is_armed_timer(self) -> bool:
+        return isinstance(self.spec, Timer) and self.spec.enabled and not self.is_spent
+
+    @property
     def is_spent(self) -> bool:
         spec = self.spec
         return isinstance(spec, Timer) and (

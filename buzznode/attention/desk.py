@@ -258,7 +258,7 @@ class Desk:
         """Have its next occurrence now, in place of at its time."""
         async with self._book.editing:
             old = self._existing(key, None, None)
-            if not (isinstance(old.spec, Timer) and old.spec.enabled) or old.is_spent:
+            if not old.is_armed_timer:
                 raise BuzzError(f"{key} is not an armed timer")
             watch = self._rewritten(old, {}, ())
             watch.progress = replace(watch.progress, retry_at=int(time.time()))

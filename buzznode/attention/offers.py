@@ -30,7 +30,7 @@ class Offers:
         for offer in self.all():
             if offer.id == offer_id:
                 return offer
-        raise BuzzError(f"there is no offer {offer_id}; `buzznode attention list` shows them")
+        raise BuzzError(f"there is no offer {offer_id}", in_terminal="`buzznode attention list` shows them")
 
     async def add(self, agent: str, community: str, place: Place) -> None:
         """A conversation has one at most."""

@@ -16,6 +16,7 @@ from buzznode.nostr.event import encode
 Json = dict[str, Any]
 
 _KINDS = {kinds.MESSAGE: "messages", kinds.REACTION: "reactions", kinds.EDIT: "edits"}
+_UNITS = ((7 * 86400, "week"), (86400, "day"), (3600, "hour"), (60, "minute"), (1, "second"))
 
 
 def watch_for_owner(watch: Watch, shown: Json, member: Member) -> Json:
@@ -27,6 +28,12 @@ def watch_for_owner(watch: Watch, shown: Json, member: Member) -> Json:
         isinstance(spec, SourceWatch) and bool(progress.completed or progress.error)
     )
     can_pause = spec.enabled and watch.status not in ("spent", "completed")
+    offered = {
+        "ring": watch.is_armed_timer,
+        "pause": can_pause,
+        "resume": is_halted and not watch.is_spent,
+        "remove": True,
+    }
     return dict(shown["object"]) | {
         "trigger": _trigger(watch, member),
         "destination": where or "a standalone turn",
@@ -34,7 +41,7 @@ def watch_for_owner(watch: Watch, shown: Json, member: Member) -> Json:
         "problem": " ".join(filter(None, (*problems, progress.error))),
         "last_woke_at": progress.last_woke_at,
         "output": progress.output,
-        "actions": ["pause"] * can_pause + ["resume"] * (is_halted and not watch.is_spent) + ["remove"],
+        "actions": [action for action, is_offered in offered.items() if is_offered],
     }
 
 
@@ -61,8 +68,13 @@ def _trigger(watch: Watch, member: Member) -> str:
         if spec.provider == "attention/command":
             return f"the output of {shlex.join(spec.config['command'])}"
         return f"{spec.provider} {encode(spec.config).decode()}"
-    when = f"cron {spec.cron} in {spec.timezone}" if spec.cron else f"every {spec.interval_secs} s"
+    when = f"cron {spec.cron} in {spec.timezone}" if spec.cron else _every(spec.interval_secs or 0)
     return when + f", {watch.progress.used} of {spec.max_occurrences} used" * bool(spec.max_occurrences)
+
+
+def _every(seconds: int) -> str:
+    size, unit = next(each for each in _UNITS if seconds % each[0] == 0)
+    return f"every {unit}" if seconds == size else f"every {seconds // size} {unit}s"
 
 
 def _channel(member: Member, channel_id: str) -> str:

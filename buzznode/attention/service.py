@@ -69,7 +69,9 @@ class Attention:
 
     async def switch(self, agent: str, *, on: bool) -> None:
         if on and not self.is_available:
-            raise BuzzError("the attention plugin is off; `buzznode plugin enable attention` switches it on")
+            raise BuzzError(
+                "the attention plugin is off", in_terminal="`buzznode plugin enable attention` switches it on"
+            )
         async with self.book.editing:
             if on != (agent in self.book.switched_on):
                 revised = [self.revised(watch) for watch in self.book.watches() if watch.agent == agent]

@@ -26,7 +26,7 @@ TAGGED_ONLY = frozenset(
         *(kinds.MEMBER_ADDED, kinds.MEMBER_REMOVED, kinds.TURN_METRIC),
     }
 )
-AUTHOR_ONLY = frozenset({30179, 30300, 30350})
+AUTHOR_ONLY = frozenset({kinds.PRIVATE_RECORD, 30300, 30350})
 _AUDIENCES = (
     dict.fromkeys(TAGGED_ONLY, FOR_TAGGED)
     | dict.fromkeys(AUTHOR_ONLY, FOR_AUTHOR)

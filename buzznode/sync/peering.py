@@ -59,7 +59,8 @@ async def add_mailbox(sync: Sync, url: str, community: Community, *, check: bool
                 pass
         except SocketClosed as error:
             raise BuzzError(
-                f"{error}. For another node, use its invite link; to add a relay all the same, use --mailbox"
+                f"{error}. For another node, use its invite link",
+                in_terminal="to add a relay all the same, use --mailbox",
             ) from None
     return await _add(sync, community, "mailbox", url, MailboxOptions())
 

@@ -5,6 +5,7 @@ The body is the arguments, and `?community=` selects one. The reply is JSON line
 """
 
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
@@ -17,18 +18,35 @@ from buzznode.errors import BuzzError
 from buzznode.tasks import background
 from buzznode.web.api import Call, perform
 from buzznode.web.services import Services
+from buzznode.web.sessions import KEY_HEADER
 
 logger = logging.getLogger(__name__)
 
 
-class OperationResponse(Response):
-    """Runs the operation as it replies, and cancels it if the caller hangs up."""
+def operation_response(node: Services, request: Request, body: bytes) -> Response:
+    name = request.path_params["operation"]
 
-    def __init__(self, node: Services, request: Request, body: bytes) -> None:
+    async def work(call: Call) -> object:
+        try:
+            arguments = msgspec.json.decode(body or b"{}")
+        except (ValueError, RecursionError) as error:
+            raise BuzzError(f"the arguments are not valid JSON text: {error}") from None
+        return await perform(call, name, arguments)
+
+    return WorkResponse(node, request, name, work)
+
+
+class WorkResponse(Response):
+    """Does the work as it replies, and cancels it if the caller hangs up. Read the request's body first."""
+
+    def __init__(
+        self, node: Services, request: Request, name: str, work: Callable[[Call], Awaitable[object]]
+    ) -> None:
         self._node = node
-        self._name = request.path_params["operation"]
+        self._name = name
+        self._work = work
         self._community = request.query_params.get("community")
-        self._body = body
+        self._is_for_browser = KEY_HEADER in request.headers
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def write(line: dict[str, Any], *, more: bool) -> None:
@@ -49,13 +67,9 @@ class OperationResponse(Response):
 
     async def _outcome(self, call: Call) -> dict[str, Any]:
         try:
-            try:
-                arguments = msgspec.json.decode(self._body or b"{}")
-            except (ValueError, RecursionError) as error:
-                raise BuzzError(f"the arguments are not valid JSON text: {error}") from None
-            return {"result": await perform(call, self._name, arguments)}
+            return {"result": await self._work(call)}
         except BuzzError as error:
-            return {"error": str(error)}
+            return {"error": error.plain if self._is_for_browser else str(error)}
         except Exception:
             logger.exception("operation %s failed", self._name)
             return {"error": f"{self._name} failed inside the node; the details are in {self._node.home.log}"}

@@ -86,8 +86,8 @@ async def test_a_draft_cannot_widen_rights_unseen(node, quill):
     assert [change["field"] for change in draft["changes"]] == ["type", "options"]
     assert "for itself" in draft["warnings"][0]
     assert "approvals would not bind it" in draft["warnings"][1]
-    assert "needs --permissions trusted" in draft["problem"]
-    with pytest.raises(BuzzError, match="needs --permissions trusted"):
+    assert draft["problem"].endswith("so it has to be trusted")
+    with pytest.raises(BuzzError, match="pass --permissions trusted"):
         await accept(node, draft)
     assert node.runner.agents.get(quill.key) == quill.agent
     await accept(node, draft, permissions="trusted")

@@ -95,7 +95,10 @@ def settings_for(offer: Offer, choices: Choices) -> dict[str, Any]:
     runtime, provider, model = definition.runtime, definition.provider, definition.model
     if choices.type is None and runtime not in PORTABLE_TYPES:
         problem = f"runs on {runtime!r}, which is not a type here" if runtime else "names no agent type"
-        raise BuzzError(f"{definition.name} {problem}; choose one with --type ({', '.join(PORTABLE_TYPES)})")
+        raise BuzzError(
+            f"{definition.name} {problem}",
+            in_terminal=f"choose one with --type ({', '.join(PORTABLE_TYPES)})",
+        )
     kind = choices.type or runtime
     if runtime not in ("", kind):
         provider = model = ""  # another type has other names for its models

@@ -7,6 +7,7 @@ from typing import Any
 from buzznode.plugins.api import Agent, Button, Host, Item, Section
 
 _HISTORY = 20
+_LABELS = {"ring": "Run now", "pause": "Pause", "resume": "Resume", "remove": "Remove"}
 _ABOUT = (
     "With Attention on, this agent can set itself watches and timers, and takes turns that nobody asked "
     "for. They count against its daily budget, and run on this device alone."
@@ -59,7 +60,7 @@ def _item(watch: dict[str, Any], who: dict[str, Any]) -> Item:
     }
     which = who | {"watch": watch["id"]}
     buttons = [
-        Button(action.title(), f"attention.{action}", which, "Remove this watch?" * (action == "remove"))
+        Button(_LABELS[action], f"attention.{action}", which, "Remove this watch?" * (action == "remove"))
         for action in watch["actions"]
     ]
     return Item(

@@ -34,7 +34,8 @@ class Adoption:
         if not is_admin(admin.community.state.roster.get(admin.pubkey)):
             raise BuzzError(
                 f"this history has no founding event, so it needs an admin of {admin.community.name} to"
-                " vouch for it; choose a community of your own with --community"
+                " vouch for it",
+                in_terminal="choose a community of your own with --community",
             )
 
     async def prepare(self) -> None:

@@ -9,8 +9,6 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import is_hex32
 from buzznode.nostr.filter import Filter
 
-#: Addressable, and served to nobody but its author.
-PRIVATE_RECORD = 30179
 MAX_NAME_CHARACTERS = 64
 _PREFIX = "buzznode:device:"
 _SHORTEST_ID = 8
@@ -21,7 +19,7 @@ def devices_of(community: Community) -> dict[str, str]:
     found = {community.relay.pubkey: ""}
     for entry in community.log.find(Filter(authors=[community.owner.pubkey], kinds=[kinds.AGENT_RECORD])):
         found[entry.event.tag("home") or ""] = ""
-    for entry in community.log.find(Filter(authors=[community.owner.pubkey], kinds=[PRIVATE_RECORD])):
+    for entry in community.log.find(Filter(authors=[community.owner.pubkey], kinds=[kinds.PRIVATE_RECORD])):
         found[(entry.event.tag("d") or "").removeprefix(_PREFIX)] = entry.event.content
     return {node: name for node, name in found.items() if is_hex32(node)}
 
@@ -40,7 +38,9 @@ def find_device(community: Community, reference: str) -> str:
     ]
     if len(found) != 1:
         problem = "several of your devices are" if found else "none of your devices is"
-        raise BuzzError(f"{problem} called {reference!r}; `buzznode device list` shows those heard from")
+        raise BuzzError(
+            f"{problem} called {reference!r}", in_terminal="`buzznode device list` shows those heard from"
+        )
     return found[0]
 
 
@@ -57,4 +57,4 @@ async def name_device(community: Community, name: str | None = None, node: str |
         if name != devices.get(node) and name in devices.values():
             name += f"-{node[:4]}"
     if name != devices.get(node) and community.state.admits(community.owner.pubkey) and not community.replica:
-        await Member(community, community.owner).replace(PRIVATE_RECORD, _PREFIX + node, [], name)
+        await Member(community, community.owner).replace(kinds.PRIVATE_RECORD, _PREFIX + node, [], name)

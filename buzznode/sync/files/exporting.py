@@ -30,7 +30,9 @@ async def export(community: Community, path: Path, member: str | None, *, jsonl:
     """The file shows one moment, however busy the node is."""
     state = community.state
     if member and not state.admits(member) and member not in state.admitted_until:
-        raise BuzzError(f"that key is not in {community.name}; add it first with `buzznode member add`")
+        raise BuzzError(
+            f"that key is not in {community.name}", in_terminal="add it first with `buzznode member add`"
+        )
     report, linked = Exported(str(path), community.name), set[str]()
 
     async def begin(db: Connection) -> Share:

@@ -19,6 +19,7 @@ from buzznode.community.shape import checked_entry
 from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, verify
+from buzznode.nostr.nip19 import npub
 from buzznode.store.database import StorageError, fetch
 from buzznode.store.entry import MEDIA_TAG, Origin, tag_key
 from buzznode.sync.arrival import introduce_owner
@@ -233,6 +234,6 @@ async def _skew(community: Community, source: Source, start: int) -> list[str]:
 def _warn_if_outside(community: Community, report: Imported) -> None:
     if not community.state.admits(community.owner.pubkey):
         report.warnings.append(
-            f"You are not a member of {community.name}, so you cannot post there. Give an admin your npub"
-            " (`buzznode status` shows it), and import their next file."
+            f"You are not a member of {community.name}, so you cannot post there. Give an admin your npub,"
+            f" {npub(community.owner.pubkey)}, and import their next file."
         )

@@ -102,7 +102,7 @@ async def _claim(bridge: Bridge, me: Identity, code: str, accept_terms: bool, co
     try:
         if policy := (await bridge.get("/api/join-policy", _PolicyReply)).policy:
             if not accept_terms or (policy.age_attestation_required and not confirm_age):
-                raise BuzzError(_terms_needed(bridge.url, policy))
+                raise _terms_needed(bridge.url, policy)
             accepted = claim | {"policy_version": policy.version, "age_confirmed": confirm_age}
             acceptance = await bridge.post(me, "/api/invites/accept-policy", accepted, _Acceptance)
             claim["policy_receipt"] = acceptance.receipt
@@ -111,11 +111,15 @@ async def _claim(bridge: Bridge, me: Identity, code: str, accept_terms: bool, co
         raise BuzzError(_CLAIM_REFUSALS.get(str(refusal), f"the invite was refused: {refusal}")) from None
 
 
-def _terms_needed(url: str, policy: _Policy) -> str:
+def _terms_needed(url: str, policy: _Policy) -> BuzzError:
     documents = {"terms": policy.terms_markdown, "privacy": policy.privacy_markdown}
     links = " and ".join(f"{url}/api/join-policy/{name}" for name, text in documents.items() if text)
     age = " and, if you are of the age that they require, --confirm-age" * policy.age_attestation_required
-    return f"this community has terms. Read {links or url}, then add --accept-terms{age}"
+    asked = "terms and an age limit" if age else "terms"
+    return BuzzError(
+        f"this community has {asked}, which you must accept first. Read {links or url}",
+        in_terminal=f"then add --accept-terms{age}",
+    )
 
 
 def _name_of(url: str) -> str:

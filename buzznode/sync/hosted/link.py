@@ -23,7 +23,7 @@ class HostedLink(Link):
 
     async def remarks(self) -> str:
         refused = replica_of(self.community).outbox.count(REFUSED)
-        remarks = [f"{refused} refused (buzznode outbox)" if refused else "", self.detail]
+        remarks = [f"{refused} refused, in the outbox" if refused else "", self.detail]
         return "; ".join(filter(None, remarks))
 
 

@@ -7,5 +7,7 @@ from buzznode.errors import BuzzError
 
 def replica_of(community: Community) -> ReplicaControl:
     if community.replica is None:
-        raise BuzzError(f"{community.name} is not a hosted community; choose one with --community")
+        raise BuzzError(
+            f"{community.name} is not a hosted community", in_terminal="choose one with --community"
+        )
     return community.replica

@@ -59,6 +59,11 @@ def _detail(event: Event, directory: Directory) -> str:
         parts += [f"{name}={value}" for name in _DETAIL_TAGS if (value := event.tag(name))]
     elif event.kind in kinds.CHANNEL_CONTENT or event.kind == kinds.REACTION:
         parts = [event.content[: _DETAIL_CHARACTERS * 2]]
+    elif kinds.is_addressable(event.kind):
+        subject = event.tag("d") or ""
+        parts = [
+            directory.label(subject) if event.kind == kinds.AGENT_RECORD and is_hex32(subject) else subject
+        ]
     else:
         parts = []
     if event.kind in (kinds.DELETION, kinds.MODERATE):

@@ -46,7 +46,9 @@ async def show(call: Call, listing: str) -> dict[str, Any]:
         or (len(wanted) >= _SHORTEST_ID and each.id.startswith(wanted))
     ]
     if not found:
-        raise BuzzError(f"the catalog has no {listing!r}; `buzznode catalog list` shows what it has")
+        raise BuzzError(
+            f"the catalog has no {listing!r}", in_terminal="`buzznode catalog list` shows what it has"
+        )
     if len(found) > 1:
         ids = ", ".join(f"{each.id[:8]} (by {call.me.directory.label(each.publisher)})" for each in found)
         raise BuzzError(f"several are called {listing!r}; use one of their ids: {ids}")

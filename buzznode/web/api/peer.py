@@ -25,7 +25,7 @@ def selected(call: Call, peer: str | None = None) -> list[Link]:
     found = [link for link in links if names in (str(link.peer.id), link.peer.url, _address(link))]
     if len(found) != 1:
         problem = "several peers are at" if found else "no peer is"
-        raise BuzzError(f"{problem} {peer!r}; give a number from `buzznode peer list`")
+        raise BuzzError(f"{problem} {peer!r}", in_terminal="give a number from `buzznode peer list`")
     return found
 
 
@@ -66,7 +66,10 @@ async def add(
     sync, community, had = call.node.sync, call.community, {each.name for each in call.node.communities}
     invite = read_invite(url)
     if sum(map(bool, (invite, mailbox, plain, hosted))) > 1:
-        raise BuzzError("give just one of a buzznode invite link, --mailbox, --plain and --hosted")
+        raise BuzzError(
+            "a peer is of one kind: a node, a mailbox, a plain mirror or a hosted Buzz",
+            in_terminal="give just one of a buzznode invite link, --mailbox, --plain and --hosted",
+        )
     if invite:
         peer = await describe(await peering.accept_invite(sync, invite))
     elif plain:

@@ -64,7 +64,10 @@ async def import_(
     names = [fold_name(settings["name"]) for settings in planned]
     for settings, name in zip(planned, names, strict=True):
         if names.count(name) > 1 or any(fold_name(agent.config.name) == name for agent in agents):
-            raise BuzzError(f"the name {settings['name']!r} is taken; import that one alone, with --name")
+            raise BuzzError(
+                f"the name {settings['name']!r} is taken, so it needs another",
+                in_terminal="import that one alone, with --name",
+            )
         agents.check(config_from(settings))
     agent_api.channels_for(call, channels_to_join)
     if dry_run:

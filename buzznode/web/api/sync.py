@@ -44,7 +44,7 @@ async def follow(call: Call, peer: str | None = None) -> None:
             await changed.wait()
 
     if not (links := selected(call, peer)):
-        raise BuzzError("there are no peers; add one with `buzznode peer add`")
+        raise BuzzError("there are no peers", in_terminal="add one with `buzznode peer add`")
     async with background() as nursery:
         for link in links:
             nursery.start_soon(watch, link)

@@ -24,7 +24,10 @@ def _joining(call: Call, references: tuple[str, ...]) -> list[str]:
     """An agent is never added to a community on the way into a team."""
     for agent in call.node.runner.agents:
         if call.community.id not in agent.communities and {agent.pubkey, agent.config.name} & {*references}:
-            raise BuzzError(f"add {agent.config.name} to {call.community.name} first: `buzznode agent join`")
+            raise BuzzError(
+                f"add {agent.config.name} to {call.community.name} first",
+                in_terminal="use `buzznode agent join`",
+            )
     return list(map(call.me.directory.find, references))
 
 

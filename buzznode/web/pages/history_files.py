@@ -1,12 +1,15 @@
 """History as files: export, import with a preview, the exchange folder, backups and device links."""
 
 from collections.abc import Iterator
+from contextlib import AsyncExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
 from starlette.responses import Response, StreamingResponse
 
+from buzznode.web.api import Call, perform
+from buzznode.web.operations_route import WorkResponse
 from buzznode.web.pages import Command, Page, Visit
 from buzznode.web.views.steps import fields, spooled
 
@@ -50,11 +53,17 @@ async def choose(visit: Visit) -> str:
 
 
 @page.post("/dialogs/import-history")
-async def import_(visit: Visit, apply: bool = False) -> str:
+async def import_(visit: Visit, apply: bool = False) -> Response:
     """The browser sends the file again to apply it, so that nothing waits on disk after a preview."""
-    async with spooled(visit) as path:
-        report = await visit.call("db.import", path=str(path), dry_run=not apply)
-    return visit.render("sync/imported.html", report=report)
+    upload = AsyncExitStack()
+    path = await upload.enter_async_context(spooled(visit))
+
+    async def work(call: Call) -> str:
+        async with upload:
+            report = await perform(call, "db.import", {"path": str(path), "dry_run": not apply})
+        return str(visit.render("sync/imported.html", report=report))
+
+    return WorkResponse(visit.node, visit.request, "db.import", work)
 
 
 @page.get("/dialogs/exchange")

@@ -2,6 +2,7 @@
 
 import socket
 
+from buzznode.agents import moving
 from buzznode.sync.listening import PUBLIC_PORT
 from buzznode.web.pages import Command, Link, Page, Visit
 from buzznode.web.views.agents import channel_choices
@@ -34,6 +35,7 @@ async def sync(visit: Visit) -> str:
         unsent=sorted(unsent, key=lambda item: item["state"] != "refused")[:_LISTED_UNSENT],
         unsent_count=len(unsent),
         devices=await visit.call("device.list") if community else [],
+        arrivals=moving.arrivals(visit.node.runner),
     )
 
 

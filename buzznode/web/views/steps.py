@@ -41,4 +41,4 @@ async def spooled(visit: Visit) -> AsyncIterator[Path]:
         try:
             yield path
         except BuzzError as error:
-            raise BuzzError(str(error).replace(str(path), "the file")) from None
+            raise BuzzError(error.plain.replace(str(path), "the file")) from None

@@ -162,7 +162,7 @@ async def test_refusals_show_the_reason_and_can_be_retried_or_discarded(scene, b
             ("never mind", "refused", "invalid: channel is archived"),
             ("and this", "refused", f"It refers to {root[:8]}, which the relay does not have."),
         ]
-        assert (await node.call("peer.list"))[0]["detail"] == "3 refused (buzznode outbox)"
+        assert (await node.call("peer.list"))[0]["detail"] == "3 refused, in the outbox"
         with pytest.raises(BuzzError, match="refused a change: invalid: channel is archived"):
             await confirm(node.services.sync, node.community, 0)
 

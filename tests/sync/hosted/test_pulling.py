@@ -49,7 +49,7 @@ async def test_joining_needs_a_good_invite_and_the_owners_own_consent(buzz, tmp_
         invite = buzz.invite()
         for arguments, problem in [
             ({"url": buzz.origin}, "not a member .* npub1"),
-            ({"url": invite}, "join-policy/terms, then add --accept-terms"),
+            ({"url": invite}, "join-policy/terms; then add --accept-terms"),
             ({"url": invite, "accept_terms": True}, "--confirm-age"),
             ({"url": invite + "x", **consent}, "not valid"),
             ({"url": buzz.invite(uses=0), **consent}, "used up"),

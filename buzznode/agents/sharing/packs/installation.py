@@ -94,7 +94,8 @@ class Installation:
         if existing:
             if self._owner.community.id not in existing.communities.keys() - existing.leaving:
                 raise BuzzError(
-                    f"{existing.config.name} is from this pack; `buzznode agent join` brings it here"
+                    f"{existing.config.name} is from this pack",
+                    in_terminal="`buzznode agent join` brings it here",
                 )
             choices = replace(choices, type=existing.config.type)
         settings = settings_for(Offer(definition=persona.definition, about=persona.about), choices)

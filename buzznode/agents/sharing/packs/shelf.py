@@ -47,7 +47,8 @@ class Shelf:
         if found := self.installed.get(reference) or (named[0] if len(named) == 1 else None):
             return found
         raise BuzzError(
-            f"no one installed pack is called {reference!r}; `buzznode pack list` shows their ids"
+            f"no one installed pack is called {reference!r}",
+            in_terminal="`buzznode pack list` shows their ids",
         )
 
     def folder(self, pack: Pack) -> Path:

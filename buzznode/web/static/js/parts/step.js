@@ -1,9 +1,10 @@
 // One step of a dialog. Its form goes to `data-to`, and the answer is the next step; an empty one ends it.
 //
 // A chosen file is sent at once, and again by a later step that has `data-same-file`. With `data-save`, the
-// answer is a file of that name, which ends in the form's `format`.
+// answer is a file of that name, which ends in the form's `format`. A long step answers as an operation does,
+// with its progress first.
 
-import { download, request } from "../frame/api.js";
+import { download, outcome, request } from "../frame/api.js";
 import { one } from "../frame/dom.js";
 import { valuesOf } from "../frame/forms.js";
 import { changed, EVERYTHING, fill } from "../frame/regions.js";
@@ -20,19 +21,26 @@ export function mount(form, signal) {
   const dialog = /** @type {HTMLDialogElement} */ (form.closest("dialog"));
   /** @type {HTMLInputElement | null} */
   const picker = one("[type=file]", form);
+  const count = one(".when-busy", form).appendChild(document.createElement("span"));
 
   async function send() {
     const { to = "", save } = form.dataset;
     const values = valuesOf(form);
     if (save) return download(`${to}?${new URLSearchParams(values)}`, `${save}.${values.format}`).then(() => "");
     const body = picker || "sameFile" in form.dataset ? chosen.get(dialog) : JSON.stringify(values);
-    return (await request(to, { method: "POST", body, signal })).text();
+    const response = await request(to, { method: "POST", body, signal });
+    return response.headers.get("content-type")?.includes("ndjson") ? outcome(response, showProgress) : response.text();
+  }
+
+  /** @param {{done: number, total: number}} progress */
+  function showProgress({ done, total }) {
+    count.textContent = `${done.toLocaleString("en")} of ${total.toLocaleString("en")}`;
   }
 
   async function advance() {
     if (form.ariaBusy) return;
     const complaint = one(".form-error", form);
-    complaint.textContent = "";
+    complaint.textContent = count.textContent = "";
     form.ariaBusy = "true";
     try {
       const next = await send();
