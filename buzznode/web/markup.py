@@ -1,5 +1,6 @@
 """Other people's text as HTML: Markdown, highlighted code and diffs. Markup in it stays text."""
 
+import json
 import re
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -44,6 +45,14 @@ def diff(text: str) -> Markup:
 def visible(text: str) -> str:
     """For what the owner is asked to approve: characters that would hide or reorder it are spelled out."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+
+
+def says_more(detail: str) -> bool:
+    """Whether a command's raw arguments hold anything besides the command, its folder and a caption."""
+    try:
+        return bool(json.loads(detail or "{}").keys() - {"command", "cwd", "workdir", "description"})
+    except (ValueError, AttributeError, RecursionError):
+        return True
 
 
 def _diff_class(line: str) -> str:

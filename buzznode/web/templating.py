@@ -65,7 +65,7 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     filters: tuple[Any, ...] = (plural, clock, day, moment, ago)
-    filters += (markup.markdown, markup.code, markup.diff, markup.visible)
+    filters += (markup.markdown, markup.code, markup.diff, markup.visible, markup.says_more)
     environment.filters |= {function.__name__: function for function in filters}
     environment.globals |= {"assets": assets, "command_words": command_words}
     environment.globals["ui"] = environment.get_template("frame/ui.html").module

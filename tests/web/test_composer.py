@@ -75,6 +75,19 @@ def test_a_draft_survives_a_reload_and_a_refusal(site, browser):
     expect(composer(page)).to_have_value("long " * 14_000)
 
 
+def test_a_message_is_not_sent_without_a_file_whose_upload_failed(site, browser):
+    browser.expect_errors("ERR_FAILED")
+    page, held = browser.in_general(site), []
+    page.route("**/uploads*", lambda route: held.append(route))
+    page.locator("[type=file]").set_input_files({"name": "a.txt", "mimeType": "text/plain", "buffer": b"a"})
+    send(page, "see the file")
+    expect(page.locator(".composer .file")).to_contain_text("Uploading")
+    held[0].abort()
+    expect(page.locator(".toast")).to_contain_text("a.txt was not attached")
+    expect(composer(page)).to_have_value("see the file")
+    assert site.texts() == []
+
+
 def test_a_solo_chat_offers_queueing_and_its_session_s_controls(site, browser):
     hello = on_request("hello", {"usage": {"input": 50_000}}, reply("hi"))
     agent = site.add_agent("Tester", hello, on_request("wait", {"wait_for": "never"}))

@@ -76,6 +76,15 @@ async def test_the_inbox_offers_to_resume_an_expired_request_and_to_enable_atten
     assert "Enable and retry" in shown
 
 
+async def test_an_approval_shows_a_command_s_other_arguments(node):
+    await node.add_agent("Scout", on_request("run", {"run": ["true"]}))
+    await node.send("@Scout run")
+    (request,) = await node.until(node.runner.approvals.waiting)
+    assert (await get(node, "/inbox")).count("<pre") == 1
+    request.detail = '{"command": "true", "run_in_background": true}'
+    assert "run_in_background" in await get(node, "/inbox")
+
+
 async def test_a_transcript_shows_a_plan_and_takes_any_shape_of_tool_call(node):
     await node.add_agent("Planner", on_request("go", reply()))
     (wake,) = node.wakes(await node.ask("@Planner go"))

@@ -50,7 +50,7 @@ export function mount(form, signal) {
   }
 
   async function send() {
-    if (files.uploading.size) await Promise.all(files.uploading.values());
+    if (files.uploading.size && (await Promise.all(files.uploading.values())).includes(false)) return;
     if (isBlank()) return;
     outbox.add(draft());
     prefill = "";

@@ -7,7 +7,7 @@ import { toast } from "../frame/toasts.js";
 export class Files {
   /** @type {import("./draft.js").Attachment[]} */
   ready = [];
-  /** @type {Map<File, Promise<void>>} */
+  /** @type {Map<File, Promise<boolean>>} each resolves to whether it was stored */
   uploading = new Map();
 
   /**
@@ -18,6 +18,7 @@ export class Files {
   constructor(form, signal, onChange) {
     this.list = one(".files", form);
     this.onChange = onChange;
+    this.signal = signal;
     /** @type {HTMLInputElement} */
     const picker = one("[type=file]", form);
     const area = /** @type {HTMLElement} */ (form.closest("#main, #pane"));
@@ -50,15 +51,20 @@ export class Files {
 
   /** @param {File} file */
   async upload(file) {
+    const { signal } = this;
     try {
-      const response = await request(`/uploads?name=${encodeURIComponent(file.name)}`, { method: "POST", body: file });
+      const response = await request(`/uploads?name=${encodeURIComponent(file.name)}`, { method: "POST", body: file, signal });
       const tag = await response.json();
       this.ready.push({ name: file.name, tag });
+      return true;
     } catch (error) {
-      toast(`${file.name} was not attached. ${/** @type {Error} */ (error).message}`, "error");
+      const cause = signal.aborted ? "You left before it was uploaded." : /** @type {Error} */ (error).message;
+      toast(`${file.name} was not attached. ${cause}`, "error");
+      return false;
+    } finally {
+      this.uploading.delete(file);
+      if (!signal.aborted) this.onChange();
     }
-    this.uploading.delete(file);
-    this.onChange();
   }
 
   show() {
