@@ -5,9 +5,10 @@ small and a kind is not.
 """
 
 from collections.abc import Collection, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, is_hex32
@@ -17,9 +18,12 @@ from buzznode.store.entry import FOR_AUTHOR, FOR_TAGGED, PERSONAL_KINDS, audienc
 from buzznode.store.names import GLOBAL, Names
 from buzznode.store.search import match_expression
 
+T = TypeVar("T")
+
 #: Most of any log, so a poor way to narrow a query.
 _BUSY_KINDS = kinds.MESSAGES | {kinds.REACTION, kinds.EDIT}
 _NEVER_GLOBAL_WITH_H = kinds.CHANNEL_CONTENT | {kinds.REACTION, kinds.DELETION}
+_MAX_MERGED_SCANS = 12  # each repeats the filter's values, and SQLite binds at most 32,766
 _MATCHES = "SELECT rowid AS seq FROM search WHERE search MATCH ?"
 #: Ranked from the index alone, so that only the best are read. The LIMIT keeps SQLite from merging it away.
 _RANKED = (
@@ -105,7 +109,8 @@ def select(db: Connection, names: Names, query: Query, columns: str) -> list[Any
 
 def count(db: Connection, names: Names, queries: list[Query]) -> int:
     """How many events match at least one query, whatever their limits."""
-    plans = [plan for query in queries for plan in _plans(names, query)]
+    unlimited = (replace(query, filter=replace(query.filter, limit=None)) for query in queries)
+    plans = [plan for query in unlimited for plan in _plans(names, query)]
     if not plans:
         return 0
     scans = " UNION ".join(f"SELECT e.seq {plan.sql()}" for plan in plans)
@@ -148,26 +153,44 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
         plan.where("e.address IS NOT NULL")
         yield plan, None
     elif tag is not None and not (rare and tag == "p"):
-        yield from _tag_scans(tag, wanted.tags[tag])
+        for values in _shares(wanted, wanted.tags[tag]):
+            yield _tag_scan(tag, values), tag
     elif query.after is not None:
         yield _Plan("events e NOT INDEXED"), None
     elif rare:
-        yield _Plan("events e INDEXED BY by_kind"), None
+        yield from _column_scans(wanted, "kind", wanted.kinds or ())
     elif wanted.channels is not None:
         plan = _Plan("events e INDEXED BY by_channel")
         plan.where_in("e.channel", _channel_numbers(names, query, wanted.channels))
         yield plan, "h"
         if wanted.kinds is None or not _NEVER_GLOBAL_WITH_H.issuperset(wanted.kinds):
-            for plan, _ in _tag_scans("h", wanted.channels):
-                plan.where("e.channel = 0")
-                yield plan, "h"
+            plan = _tag_scan("h", wanted.channels)
+            plan.where("e.channel = 0")
+            yield plan, "h"
     elif wanted.authors is not None:
-        yield _Plan("events e INDEXED BY by_author"), None
+        yield from _column_scans(wanted, "author", {names.number(author) for author in wanted.authors})
+    elif wanted.kinds:
+        yield from _column_scans(wanted, "kind", wanted.kinds)
     else:
-        yield _Plan("events e INDEXED BY by_kind" if wanted.kinds else "events e"), None
+        yield _Plan("events e"), None
 
 
-def _tag_scans(name: str, values: Collection[str]) -> Iterator[tuple[_Plan, str]]:
+def _shares(wanted: Filter, values: Collection[T]) -> list[Collection[T]]:
+    """The values for each scan. One of a single value runs in time order, and so can stop at the limit."""
+    if wanted.limit is not None and 1 < len(values) <= _MAX_MERGED_SCANS:
+        return [[value] for value in values]
+    return [values]
+
+
+def _column_scans(wanted: Filter, column: str, values: Collection[int]) -> Iterator[tuple[_Plan, None]]:
+    for share in _shares(wanted, values):
+        plan = _Plan(f"events e INDEXED BY by_{column}")
+        if len(share) < len(values):
+            plan.where(f"e.{column} = ?", *share)
+        yield plan, None
+
+
+def _tag_scan(name: str, values: Collection[str]) -> _Plan:
     keys = [tag_key(name, value) for value in values]
     if len(keys) == 1:
         plan = _Plan("tags t CROSS JOIN events e ON e.seq = t.seq", sorted_by="t")
@@ -176,7 +199,7 @@ def _tag_scans(name: str, values: Collection[str]) -> Iterator[tuple[_Plan, str]
         # A join would repeat an event that has two of the values.
         plan = _Plan("events e NOT INDEXED")
         plan.where(f"e.seq IN (SELECT seq FROM tags WHERE key IN ({','.join('?' * len(keys))}))", *keys)
-    yield plan, name
+    return plan
 
 
 def _restrict(plan: _Plan, names: Names, query: Query, scanned_tag: str | None) -> None:

@@ -9,10 +9,12 @@ import trio
 
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
+from buzznode.community.state import Channel
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.nostr.threads import root_of
-from buzznode.store.database import Connection, Database, StorageError
+from buzznode.store import rows
+from buzznode.store.database import Connection, Database, StorageError, fetch
 from buzznode.store.entry import Entry, is_top_level, tag_key
 from buzznode.store.settings import put_position, read_position
 
@@ -21,6 +23,7 @@ _FOLLOWER = "unread"
 _LISTED = "seq IN (SELECT value FROM json_each(?))"
 _MESSAGES = ",".join(map(str, kinds.MESSAGES))
 _WITHDRAWING = ",".join(map(str, kinds.CONTROL | {kinds.DELETION, kinds.PROFILE}))
+_ANY_WITHDRAWING = f"SELECT 1 FROM events NOT INDEXED WHERE seq > ? AND kind IN ({_WITHDRAWING}) LIMIT 1"
 _catching_up: WeakKeyDictionary[Community, trio.Lock] = WeakKeyDictionary()
 
 
@@ -66,16 +69,17 @@ async def _catch_up(db: Database, me: Member) -> None:
         start, head = read_position(db, _FOLLOWER, community.id), community.log.head
         if start == head:
             return
-        arrived = [_mark(me, entry) for entry in await _arrived(me, start, head) if me.can_see(entry)]
-        withdrawn = _withdrawn(db, community, start)
-        if arrived or withdrawn or head - start > KEPT:  # else looking again is cheaper than a write
+        arrived = await _arrived(me, start, head)
+        is_stirred = head - start > KEPT or community.log.db.value(_ANY_WITHDRAWING, start)
+        withdrawn = await _withdrawn(db, community) if is_stirred else []
+        if arrived or is_stirred:  # else looking again is cheaper than a write
             with suppress(StorageError):  # on a full disk the counts fall behind, and the chat stays readable
                 await db.write(lambda connection: _save(connection, community.id, arrived, withdrawn, head))
 
 
-async def _arrived(me: Member, start: int, head: int) -> list[Entry]:
+async def _arrived(me: Member, start: int, head: int) -> list[Mark]:
     """Other people's messages: each channel's latest, and its latest that name the owner."""
-    log = me.community.log
+    log, state, scope = me.community.log, me.community.state, me.community.scope(me.pubkey)
     sql = f"SELECT seq, channel FROM events NOT INDEXED WHERE seq > ? AND seq <= ? AND kind IN ({_MESSAGES})"
     sql += " AND state = 0 AND author != ?"
     scans: list[tuple[str, tuple[Any, ...]]] = [(sql, (start, head, log.names.number(me.pubkey)))]
@@ -83,29 +87,30 @@ async def _arrived(me: Member, start: int, head: int) -> list[Entry]:
         tagged = f"{sql} AND seq IN (SELECT seq FROM tags WHERE key = ?)"
         scans.append((tagged, (*scans[0][1], tag_key("p", me.pubkey))))
 
-    def latest(db: Connection) -> list[int]:
+    def latest(db: Connection) -> list[Mark]:
         kept: defaultdict[object, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT))
         for scan, values in scans:
             for seq, channel in db.execute(f"{scan} ORDER BY seq", values):
                 kept[scan, channel].append(seq)
-        return [seq for seqs in kept.values() for seq in seqs]
+        return [
+            _mark(me, state.channels[entry.channel or ""], entry)
+            for seqs in kept.values()
+            for entry in rows.where(db, log.names, _LISTED, encode(list(seqs)).decode())
+            if scope.admits(entry.event, entry.channel)
+        ]
 
-    seqs = await log.db.read_in_thread(latest) if len(scans) > 1 else log.db.read_nowait(latest)
-    return log.where(f"{_LISTED} AND +state = 0", encode(seqs).decode())
+    return await log.db.read_in_thread(latest) if len(scans) > 1 else log.db.read_nowait(latest)
 
 
-def _withdrawn(db: Database, community: Community, start: int) -> list[int]:
+async def _withdrawn(db: Database, community: Community) -> list[int]:
     """The unread messages that have been deleted or hidden."""
-    log = community.log
-    sql = f"SELECT 1 FROM events NOT INDEXED WHERE seq > ? AND kind IN ({_WITHDRAWING}) LIMIT 1"
-    if log.head - start <= KEPT and not log.db.value(sql, start):
-        return []
     unread = db.value("SELECT json_group_array(seq) FROM unread WHERE community = ?", community.id)
-    return [seq for (seq,) in log.db.rows(f"SELECT seq FROM events WHERE {_LISTED} AND +state != 0", unread)]
+    sql = f"SELECT seq FROM events WHERE {_LISTED} AND +state != 0"
+    return [seq for (seq,) in await community.log.db.read(lambda log: fetch(log, sql, unread))]
 
 
-def _mark(me: Member, entry: Entry) -> Mark:
-    event, channel = entry.event, me.community.state.channels[entry.channel or ""]
+def _mark(me: Member, channel: Channel, entry: Entry) -> Mark:
+    event = entry.event
     thread = "" if is_top_level(event) else root_of(event)
     return Mark(channel.id, entry.seq, thread, channel.is_dm or me.pubkey in event.values("p"))
 

@@ -1,14 +1,18 @@
 """SQL and live matching agree with a naive reading of NIP-01 and the read gates."""
 
 import random
+from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from buzznode.nostr.filter import parse_filter
+from buzznode.relay.limits import MAX_FILTER_VALUES, MAX_FILTERS
 from buzznode.store import database
 from buzznode.store.entry import HIDDEN
 from buzznode.store.log import open_log
-from buzznode.store.query import Query, Scope
+from buzznode.store.query import Query, Scope, select
+from buzznode.store.transaction import Transaction
 from tests.support.naive import (
     CHANNELS,
     PEOPLE,
@@ -83,3 +87,32 @@ async def test_a_long_read_moves_off_the_event_loop_and_then_times_out(tmp_path,
         monkeypatch.setattr(database, "READ_TIMEOUT_SECONDS", 0)
         with pytest.raises(database.ReadTimeout):
             await log.db.read(lambda db: db.execute(numbers, (-1,)).get)
+
+
+@pytest.mark.parametrize(
+    "wanted", [{"kinds": [7, 9]}, {"authors": PEOPLE[:2]}, {"#p": PEOPLE[:2]}, {"#h": CHANNELS, "kinds": [9]}]
+)
+async def test_a_page_of_several_values_costs_the_same_in_a_longer_log(tmp_path, wanted):
+    rng, steps = random.Random(0), []
+
+    def measure(db):
+        steps.append(0)
+        db.set_progress_handler(lambda: bool(steps.append(steps.pop() + 1)), 10)
+        assert len(select(db, log.names, Query(parse_filter(wanted | {"limit": 5})), "e.seq")) == 5
+
+    async with open_log(tmp_path / "log.db") as log:
+        for numbers in (range(300), range(300, 3000)):
+            entries = [random_entry(rng, n) for n in numbers]
+            for entry, n in zip(entries, numbers, strict=True):
+                entry.event = replace(entry.event, created_at=n)
+            await log.change(partial(Transaction.append, entries=entries))
+            await log.db.read_in_thread(measure)
+    assert steps[1] < steps[0] * 3
+
+
+async def test_the_largest_request_fits_in_one_statement(tmp_path):
+    authors = [f"{n:064x}" for n in range(MAX_FILTER_VALUES - 12)]
+    query = Query(parse_filter({"#t": [*"abcdefghijkx"], "authors": authors, "limit": 5}))
+    async with open_log(tmp_path / "log.db") as log:
+        assert await log.entries(query) == []
+        assert await log.count([query] * MAX_FILTERS) == 0

@@ -22,14 +22,14 @@ def setup(host: Host) -> None:
         """Totals for the last days, today included, and for as many days before them."""
         from buzznode.plugins.usage.report import make_report
 
-        return make_report(host, call.community, days)
+        return await make_report(host, call.community, days)
 
     async def summary(call: OwnerCall, days: Days = 7) -> Sequence[Section]:
         """The report in words."""
         from buzznode.plugins.usage.report import make_report
         from buzznode.plugins.usage.wording import sections
 
-        return sections(make_report(host, call.community, days))
+        return sections(await make_report(host, call.community, days))
 
     async def view(agent: Agent | None, community: str) -> Sequence[Section]:
         return [part for days in (7, 30) for part in await summary(OwnerCall(community), days)]

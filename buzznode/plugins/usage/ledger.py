@@ -1,6 +1,7 @@
 """The stored usage of each turn. It outlives the agent, and the agent's own history files."""
 
 import msgspec
+import trio
 
 from buzznode.plugins.api import Host, TurnRecord, Usage
 
@@ -41,17 +42,17 @@ def key_of(record: TurnRecord) -> str:
     return f"{_prefix(record.community, _day_number(record.started_at))}{record.id}"
 
 
-def entries(host: Host, community: str, since: float, until: float) -> list[Entry]:
+async def entries(host: Host, community: str, since: float, until: float) -> list[Entry]:
     """Of the turns that began in that time.
 
     A turn that was not measured, as while the plugin was off, has what the agent itself reported.
     """
-    found = {
-        entry.turn: entry
-        for day in range(_day_number(since), _day_number(until) + 1)
-        for entry in host.store.scan(_prefix(community, day), Entry).values()
-    }
+    found: dict[int, Entry] = {}
+    for day in range(_day_number(since), _day_number(until) + 1):
+        await trio.lowlevel.checkpoint()
+        found |= {entry.turn: entry for entry in host.store.scan(_prefix(community, day), Entry).values()}
     for agent in host.agents():
+        await trio.lowlevel.checkpoint()
         for record in host.turns(agent, since=since):
             if record.community == community and record.session and record.id not in found:
                 found[record.id] = entry_for(record, agent.config.name)

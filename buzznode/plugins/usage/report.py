@@ -7,6 +7,7 @@ from datetime import date, datetime, timedelta
 from typing import Any
 
 import msgspec
+import trio
 
 from buzznode.plugins.api import Host
 from buzznode.plugins.usage.ledger import Entry, entries
@@ -59,36 +60,41 @@ class Report(msgspec.Struct):
     by_conversation: list[Conversation]
 
 
-def make_report(host: Host, community: str, days: int) -> Report:
+async def make_report(host: Host, community: str, days: int) -> Report:
     """Days are the local ones, as budgets' are."""
     first = date.fromtimestamp(time.time()) - timedelta(days - 1)
     start = _midnight(first)
-    both = entries(host, community, _midnight(first - timedelta(days)), _midnight(first + timedelta(days)))
+    both = await entries(
+        host, community, _midnight(first - timedelta(days)), _midnight(first + timedelta(days))
+    )
     current = [entry for entry in both if entry.at >= start]
     names = {entry.agent: f"{entry.name} (deleted)" for entry in current}
     names |= {agent.pubkey: agent.config.display_name for agent in host.agents()}
-    daily = _grouped(current, lambda entry: date.fromtimestamp(entry.at))
 
     def conversation(group: list[Entry], total: Total) -> Conversation:
         last = max(group, key=lambda entry: entry.at)
         place = host.place_names(community, last.channel, last.root)
         return Conversation(names[last.agent], last.channel, last.root, *place, total)
 
-    return Report(
-        days,
-        total_of(current),
-        total_of([entry for entry in both if entry.at < start]),
-        [
-            Day(day, total_of(daily[day]), _by_type(daily[day]))
-            for day in (first + timedelta(n) for n in range(days))
-        ],
-        [Row(names[group[0].agent], total) for group, total in _ranked(current, lambda entry: entry.agent)],
-        _by_type(current),
-        [
-            conversation(*each)
-            for each in _ranked(current, lambda entry: entry.conversation)[:MAX_CONVERSATIONS]
-        ],
-    )
+    def add_up() -> tuple[Report, list[tuple[list[Entry], Total]]]:
+        daily = _grouped(current, lambda entry: date.fromtimestamp(entry.at))
+        report = Report(
+            days,
+            total_of(current),
+            total_of([entry for entry in both if entry.at < start]),
+            [
+                Day(day, total_of(daily[day]), _by_type(daily[day]))
+                for day in (first + timedelta(n) for n in range(days))
+            ],
+            [Row(names[part[0].agent], total) for part, total in _ranked(current, lambda entry: entry.agent)],
+            _by_type(current),
+            [],
+        )
+        return report, _ranked(current, lambda entry: entry.conversation)[:MAX_CONVERSATIONS]
+
+    report, costliest = await trio.to_thread.run_sync(add_up)  # a year of turns would hold up the node
+    report.by_conversation = [conversation(*each) for each in costliest]
+    return report
 
 
 def total_of(group: list[Entry]) -> Total:
