@@ -123,6 +123,9 @@ class Member:
             return channels[wanted]
         found = [channels[channel] for channel in readable if fold_name(channels[channel].name) == wanted]
         found = [channel for channel in found if not channel.archived] or found
+        state = self.community.state
+        if self.pubkey in state.admitted_until and not state.admits(self.pubkey):
+            raise BuzzError(f"you are no longer a member of {self.community.name}")
         if not found:
             raise BuzzError(f"no channel is called {reference!r}")
         if len(found) > 1:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from buzznode.custody.signer import Signer
-from buzznode.errors import Refused
+from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.nostr.itemset import ItemSet
@@ -172,6 +172,8 @@ async def test_a_removed_dialler_learns_of_it_and_nothing_else_until_added_again
             (peer,) = await bo.call("sync.once")
             assert "you were removed from Ada" in peer["problem"]
         assert bo.owner.pubkey not in bo.community.state.roster and history(bo) == before | removal
+        with pytest.raises(BuzzError, match="no longer a member of Ada"):
+            await bo.send("anyone there?")
         await ada.call("member.add", member=bo.owner.pubkey)
         await sync(bo)
         assert later in history(bo)
