@@ -10,7 +10,7 @@ root = Path(SPECPATH).parent
 
 # Commands, operations, pages and plugins are imported by name, and attrs and trio import parts of
 # themselves lazily, so none of these can be found by reading import statements.
-by_name = [*collect_submodules("buzznode"), *collect_submodules("attr"), *collect_submodules("attrs")]
+by_name = [*collect_submodules("buzznode", on_error="raise"), *collect_submodules("attr"), *collect_submodules("attrs")]
 
 analysis = Analysis(
     [str(root / "buzznode" / "__main__.py")],

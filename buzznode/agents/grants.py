@@ -34,7 +34,9 @@ class Grant:
 
     def reply_tags(self) -> list[Tag]:
         """For every message, edit or reaction. They let recovery read a turn's outcome from the log."""
-        answers = [[ANSWERS_TAG if wake.has_message else WAKE_TAG, wake.cause] for wake in self.wakes]
+        answers = [
+            [ANSWERS_TAG, wake.cause] if wake.has_message else [WAKE_TAG, wake.mark] for wake in self.wakes
+        ]
         return [*answers, [HOPS_TAG, str(self.hops + 1)]]
 
     def note_post(self, tags: list[Tag], *, final: bool = False) -> None:

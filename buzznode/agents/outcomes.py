@@ -102,7 +102,7 @@ def settle_cut_short(runtime: Runtime, community: Community, wake: Wake, why: st
 def _has_posted(wake: Wake, community: Community) -> bool:
     """The tag has no index, so this reads what the agent has written since the wake was made."""
     since = community.log.where("seq > ? AND +author = ?", wake.seq, community.log.names.number(wake.agent))
-    return any(wake.cause in entry.event.values(WAKE_TAG) for entry in since)
+    return any(wake.mark in entry.event.values(WAKE_TAG) for entry in since)
 
 
 def _for_others(runtime: Runtime, wake: Wake, reason: str) -> str:

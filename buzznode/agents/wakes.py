@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from hashlib import sha256
 from typing import Any, Literal
 
 import msgspec
@@ -63,6 +64,11 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     @property
     def is_from_agent(self) -> bool:
         return bool(self.hops) or self.continued
+
+    @property
+    def mark(self) -> str:
+        """What its posts are known by, since an anchor is never published."""
+        return sha256(self.cause.encode()).hexdigest()[:16]
 
     @property
     def may_go_on(self) -> bool:

@@ -82,7 +82,7 @@ async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bo
     host, target = headers.get("host", ""), request.target.decode("latin-1")
     if not hosts(host):
         return await _refuse(stream, 403, _FOREIGN_HOST)
-    if _is_foreign_page(headers.get("origin", "")):
+    if _is_foreign_page(headers.get("origin", ""), host):
         return await _refuse(stream, 403, "pages from other sites may not connect")
     community = relay.community_at(target.partition("?")[0], public)
     if community is None:
@@ -104,10 +104,11 @@ async def _read_head(stream: trio.abc.Stream) -> tuple[h11.Request | None, bytes
     return event if isinstance(event, h11.Request) else None, seen
 
 
-def _is_foreign_page(origin: str) -> bool:
+def _is_foreign_page(origin: str, own_host: str) -> bool:
     """Programs send no origin, and desktop apps a scheme of their own. A sandboxed frame sends `null`."""
     scheme, _, host = origin.lower().partition("://")
-    return scheme in ("http", "https", "null") and not _LOOPBACK_HOST.fullmatch(host)
+    is_own = host == own_host.lower() and _LOOPBACK_HOST.fullmatch(host)
+    return scheme in ("http", "https", "null") and not is_own
 
 
 def _guarded(app: ASGIApp, public: bool, hosts: Hosts) -> ASGIApp:

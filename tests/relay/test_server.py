@@ -93,6 +93,7 @@ async def test_foreign_hosts_and_origins_are_refused(tmp_path):
             assert await status_of(site, head(Host=host)) == 403
             assert await status_of(site, head(Host=host, Origin=f"http://{host}", **UPGRADE)) == 403
             assert await status_of(site, head(Origin=f"https://{host}", **UPGRADE)) == 403
+        assert await status_of(site, head(Origin="http://127.0.0.1:1", **UPGRADE)) == 403
         assert await status_of(site, head(Origin="null", **UPGRADE)) == 403
         assert await status_of(site, head(Origin="tauri://localhost", **UPGRADE)) == 101
 
