@@ -115,6 +115,18 @@ def test_a_picture_is_copied_from_another_community(site, browser):
     assert here.sha256 == there.sha256
 
 
+def test_the_owner_sets_and_removes_their_own_picture(site, browser):
+    page = browser.sign_in(site, f"/members?pane=/people/{site.owner.pubkey}")
+    press(page, "Change your picture")
+    page.locator("dialog [type=file]").set_input_files(
+        {"name": "a.png", "mimeType": "image/png", "buffer": chart()}
+    )
+    expect(page.locator("#pane .profile img")).to_be_visible()
+    press(page, "Change your picture")
+    press(page, "Remove the picture")
+    expect(page.locator("#pane .profile img")).to_have_count(0)
+
+
 def test_the_allowlist_decides_whose_mention_runs(site, browser):
     agent = site.add_agent("Scout", on_request("hello", reply()))
     mira = site.run(add_person, site.local, "Mira")

@@ -1,9 +1,8 @@
-"""The dialogs that change one agent: its memory, its picture, its type, and its end."""
+"""The dialogs that change one agent: its memory, its type and its end."""
 
-from buzznode.agents.life.pictures import MAX_PICTURE_BYTES
 from buzznode.web.pages import Page, Visit
 from buzznode.web.views.agents import type_labels
-from buzznode.web.views.steps import fields, uploaded
+from buzznode.web.views.steps import fields
 
 page = Page()
 
@@ -12,19 +11,6 @@ page = Page()
 async def memory(visit: Visit, agent: str, slug: str = "") -> str:
     entry = await visit.call("memory.read", agent=agent, slug=slug) if slug else None
     return visit.render("agents/memory_entry.html", agent=agent, entry=entry)
-
-
-@page.get("/dialogs/picture/{agent}")
-async def picture(visit: Visit, agent: str) -> str:
-    others = visit.node.runner.agents.find(agent).communities.keys() - {visit.community.id}
-    sources = [community for community in visit.node.communities if community.id in others]
-    return visit.render("agents/picture.html", agent=agent, sources=sources)
-
-
-@page.post("/dialogs/picture/{agent}")
-async def set_picture(visit: Visit, agent: str) -> str:
-    await visit.call("picture.set", agent=agent, data=await uploaded(visit, MAX_PICTURE_BYTES))
-    return ""
 
 
 @page.get("/dialogs/retype/{agent}")
