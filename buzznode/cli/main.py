@@ -1,5 +1,6 @@
 """The `buzznode` command. Each module of `commands/` holds one command, imported only when it is used."""
 
+import gc
 import pkgutil
 import sys
 from importlib import import_module
@@ -42,6 +43,7 @@ def buzznode(ctx: click.Context, port: int | None, no_open: bool) -> None:
 
 
 def main() -> None:
+    gc.set_threshold(30_000, 2, 10)  # imports and bursts of events leave few cycles; scans slow them
     try:
         buzznode(prog_name="buzznode")
     except BuzzError as error:

@@ -1,5 +1,3 @@
-import gc
-
 import click
 
 from buzznode.cli.base import Command, selected_home
@@ -11,7 +9,6 @@ from buzznode.home import DEFAULT_PORT
 @click.option("--no-open", is_flag=True, help="Do not open the browser.")
 def command(port: int | None, no_open: bool) -> None:
     """Run the node in the foreground, creating it first if need be."""
-    gc.set_threshold(30_000, 2, 10)  # imports and bursts of events leave few cycles; scans slow them
     from buzznode.cli.foreground import run_node
     from buzznode.cli.local_node import run_until_signalled
 
