@@ -1,13 +1,11 @@
 """`buzznode demo --pair`, as its presenter sees it in the browser."""
 
-# ruff: noqa: F811
-
 import subprocess
 from pathlib import Path
 
 from playwright.sync_api import expect
 
-from tests.support.browser import Browser, chromium, message  # noqa: F401
+from tests.support.browser import Browser, message
 from tests.support.management_scene import press
 
 

@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.support.browser import browser, chromium, serious_violations, site  # noqa: F401
+from tests.support.browser import serious_violations
 from tests.support.github import URL, github  # noqa: F401
 
 

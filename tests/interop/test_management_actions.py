@@ -1,7 +1,5 @@
 """The less usual things that the managing pages do, each from its button to its effect."""
 
-# ruff: noqa: F811
-
 import re
 import socket
 
@@ -12,7 +10,6 @@ from playwright.sync_api import expect
 from buzznode.agents.life.pictures import picture_of
 from buzznode.web.api import db
 from tests.support import management_scene
-from tests.support.browser import browser, chromium, site  # noqa: F401
 from tests.support.management_scene import entry, press
 from tests.support.node import NodeProcess, on_request, reply
 from tests.support.ui_scene import add_person, chart, say

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import management_scene
-from tests.support.browser import NARROW, WIDE, browser, chromium, message, serious_violations, site  # noqa: F401
+from tests.support.browser import NARROW, WIDE, message, serious_violations
 from tests.support.management_scene import bare_machine, entry, press  # noqa: F401
 from tests.support.mock_model import MockModel
 from tests.support.real_agents import RealAgents

@@ -11,7 +11,7 @@ import trio
 
 from buzznode.custody.unlock import create_vault
 from tests.support import management_scene
-from tests.support.browser import Browser, ThreadedNode, chromium  # noqa: F401
+from tests.support.browser import Browser, ThreadedNode
 from tests.support.keychain import keychain  # noqa: F401
 from tests.support.management_scene import bare_machine  # noqa: F401
 from tests.support.node import NodeProcess, on_request, reply

@@ -7,13 +7,13 @@ import pytest
 
 import buzznode.web
 from tests.support import ui_scene
-from tests.support.browser import AXE, NARROW, WIDE, browser, chromium, serious_violations, site  # noqa: F401
+from tests.support.browser import AXE, NARROW, WIDE, serious_violations
 
 TSC = AXE.parents[1] / "typescript/bin/tsc"
 
 
 @pytest.mark.parametrize(("theme", "size"), [("light", WIDE), ("dark", WIDE), ("light", NARROW)])
-def test_the_chat_pages_have_no_serious_violation(site, browser, theme, size):  # noqa: F811
+def test_the_chat_pages_have_no_serious_violation(site, browser, theme, size):
     paths = site.run(ui_scene.fill, site.local)
     page = browser.in_general(site)
     page.emulate_media(color_scheme=theme)
