@@ -24,10 +24,11 @@ T = TypeVar("T")
 _BUSY_KINDS = kinds.MESSAGES | {kinds.REACTION, kinds.EDIT}
 _NEVER_GLOBAL_WITH_H = kinds.CHANNEL_CONTENT | {kinds.REACTION, kinds.DELETION}
 _MAX_MERGED_SCANS = 12  # each repeats the filter's values, and SQLite binds at most 32,766
-_MATCHES = "SELECT rowid AS seq FROM search WHERE search MATCH ?"
+_SMALL_CHANNEL = 5000  # events
+_MATCHES = "SELECT rowid AS seq FROM search WHERE search MATCH ?{}"
 #: Ranked from the index alone, so that only the best are read. The LIMIT keeps SQLite from merging it away.
 _RANKED = (
-    "SELECT rowid AS seq, bm25(search) AS score FROM search WHERE search MATCH ?"
+    "SELECT rowid AS seq, bm25(search) AS score FROM search WHERE search MATCH ?{}"
     " ORDER BY score, seq DESC LIMIT -1"
 )
 
@@ -142,7 +143,7 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
     tag = min(wanted.tags, key=lambda name: name == "p", default=None)
     if wanted.search is not None:
         if expression := match_expression(wanted.search, prefix=query.prefix):
-            source = _RANKED if query.order == "default" else _MATCHES
+            source = (_RANKED if query.order == "default" else _MATCHES).format(_sieve(names, query))
             plan = _Plan(f"({source}) found CROSS JOIN events e ON e.seq = found.seq")
             plan.values.append(expression)
             yield plan, None
@@ -163,7 +164,7 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
         plan = _Plan("events e INDEXED BY by_channel")
         plan.where_in("e.channel", _channel_numbers(names, query, wanted.channels))
         yield plan, "h"
-        if wanted.kinds is None or not _NEVER_GLOBAL_WITH_H.issuperset(wanted.kinds):
+        if _may_be_global(wanted):
             plan = _tag_scan("h", wanted.channels)
             plan.where("e.channel = 0")
             yield plan, "h"
@@ -173,6 +174,19 @@ def _scans(names: Names, query: Query) -> Iterator[tuple[_Plan, str | None]]:
         yield from _column_scans(wanted, "kind", wanted.kinds)
     else:
         yield _Plan("events e"), None
+
+
+def _may_be_global(wanted: Filter) -> bool:
+    return wanted.kinds is None or not _NEVER_GLOBAL_WITH_H.issuperset(wanted.kinds)
+
+
+def _sieve(names: Names, query: Query) -> str:
+    """Keeps a search of small channels from ranking and reading a common word's matches in all the others."""
+    if query.filter.channels is None or _may_be_global(query.filter):
+        return ""
+    numbers = ",".join(map(str, _channel_numbers(names, query, query.filter.channels)))
+    seqs = f"SELECT seq FROM events INDEXED BY by_channel WHERE state = 0 AND channel IN ({numbers})"
+    return f" AND (({seqs} LIMIT 1 OFFSET {_SMALL_CHANNEL}) OR +rowid IN ({seqs}))"
 
 
 def _shares(wanted: Filter, values: Collection[T]) -> list[Collection[T]]:

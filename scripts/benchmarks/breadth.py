@@ -47,6 +47,7 @@ Samples = dict[tuple[str, str], list[Sample]]
 class Result(NamedTuple):
     figures: list[float]  # in the order of `TARGETS`
     samples: Samples
+    used_mb: float  # once every feature has been loaded and used
 
 
 def installed_wheel() -> Path:
@@ -66,10 +67,16 @@ def installed_wheel() -> Path:
     return venv / "bin/buzznode"
 
 
+def quiet_node(folder: Path, program: Path) -> NodeProcess:
+    node = NodeProcess(folder, command=[program])
+    node.stderr = subprocess.DEVNULL  # the sign-in link
+    return node
+
+
 def start_ms(folder: Path, program: Path) -> float:
     times = []
     for _ in range(STARTS):
-        with NodeProcess(folder, command=[program]) as node:
+        with quiet_node(folder, program) as node:
             start = time.perf_counter()
             node.start()
             times.append((time.perf_counter() - start) * 1000)
@@ -96,7 +103,11 @@ def idle(node: NodeProcess) -> tuple[float, float]:
     before = processor_seconds()
     time.sleep(IDLE_SECONDS)
     used = max(0.0, processor_seconds() - before)  # a thread that ends takes its count along
-    return psutil.Process(node.process.pid).memory_info().rss / 1e6, used / IDLE_SECONDS * 100
+    return resident_mb(node), used / IDLE_SECONDS * 100
+
+
+def resident_mb(node: NodeProcess) -> float:
+    return psutil.Process(node.process.pid).memory_info().rss / 1e6
 
 
 @contextmanager
@@ -139,15 +150,16 @@ def measure(events: int, wheel: Path, binary: Path) -> Result:
     with filled_home(events, live_in) as environment:
         folder = Path(environment["BUZZNODE_HOME"]).parent
         figures = [start_ms(folder, wheel), start_ms(folder, binary)]
-        with NodeProcess(folder, command=[wheel]) as node:
+        with quiet_node(folder, wheel) as node:
             figures += idle(node.start())
             with staged(node) as (clients, scene):
                 for number in range(VISITS):
                     trio.run(visit, clients, scene._replace(number=number))
+            used_mb = resident_mb(node)
     samples = clients.samples
     commands = [typical(each).ms for (interface, _), each in samples.items() if interface == "CLI"]
     tools = [one.ms for (interface, _), each in samples.items() if interface == "MCP" for one in each]
-    return Result([*figures, median(commands), max(commands), median(tools)], samples)
+    return Result([*figures, median(commands), max(commands), median(tools)], samples, used_mb)
 
 
 def typical(samples: list[Sample]) -> Sample:
@@ -167,6 +179,7 @@ def main() -> None:
     heading("What", "New home", size, "Target", "")
     for (label, target), *figures in zip(TARGETS.items(), new.figures, large.figures, strict=True):
         row(label, *figures, target, verdict(max(figures) <= target))
+    row("Memory after every call, MB", new.used_mb, large.used_mb, "", "")
     row("The binary, MB", megabytes, "", 40, verdict(megabytes <= 40))
     print(f"\nEach start is under a passphrase, and {scrypt_ms():.0f} ms of it is scrypt.", end=" ")
     print(f"The slowest of {len(large.samples)} calls, by the median of {VISITS}, in ms:\n")

@@ -27,7 +27,8 @@ from tests.support.naive import (
 
 
 @pytest.mark.parametrize("seed", range(4))
-async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_path, seed):
+async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_path, seed, monkeypatch):
+    monkeypatch.setattr("buzznode.store.query._SMALL_CHANNEL", 60)  # so that some searches are of large ones
     rng = random.Random(seed)
     entries = [random_entry(rng, n) for n in range(300)]
     async with open_log(tmp_path / "log.db") as log:
@@ -40,6 +41,8 @@ async def test_queries_counts_and_live_matching_agree_with_a_naive_filter(tmp_pa
             wanted, reader = random_filter(rng, entries), rng.choice(PEOPLE)
             if rng.random() < 0.1:  # a page of channels, which takes two scans and a merge
                 wanted = {"#h": rng.sample(CHANNELS, 2), "limit": rng.randint(1, 5)}
+            elif rng.random() < 0.1:
+                wanted = {"#h": rng.sample(CHANNELS, rng.randint(1, 2)), "kinds": [9], "search": "red"}
             channels = rng.sample(CHANNELS, rng.randint(0, 3))
             scope = Scope(reader, frozenset(channels), log.names)
             query = Query(parse_filter(wanted), scope, upto=rng.choice([None, log.head, 150]), order="newest")
