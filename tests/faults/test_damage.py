@@ -1,7 +1,9 @@
 """Databases that are damaged, cut short or gone."""
 
 import shutil
+from contextlib import closing
 
+import apsw
 import pytest
 
 from buzznode.errors import BuzzError
@@ -54,3 +56,14 @@ async def test_a_lost_or_cut_file_is_never_replaced_by_a_new_one(home, pattern, 
 
     file.write_bytes(whole)
     await use(home)
+
+
+async def test_another_programs_lock_is_named(home):
+    async with running_node(home.parent, serve=False) as node:
+        await node.community.log.db.execute("PRAGMA busy_timeout = 0")
+        with closing(apsw.Connection(str(node.community.log.db.path))) as other:
+            other.set_busy_timeout(5000)
+            other.execute("BEGIN IMMEDIATE")
+            with pytest.raises(BuzzError, match="another program has locked"):
+                await node.send("refused")
+        await node.send("taken")

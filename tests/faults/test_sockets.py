@@ -3,6 +3,7 @@ import weakref
 
 import trio
 
+from buzznode.relay.access import NOT_SAVED
 from buzznode.relay.session import Session
 from tests.support.node import PATIENCE_SECONDS
 from tests.support.relay_client import running_relay
@@ -23,3 +24,15 @@ async def test_a_closed_socket_is_freed_without_the_collector_which_a_node_seldo
                 await freed.wait()
         finally:
             gc.enable()
+
+
+async def test_a_client_is_told_of_a_full_disk_without_its_path(tmp_path):
+    async with running_relay(tmp_path) as site:
+        client, event = await site.join(site.owner), site.owner.sign(1, [], "x" * 200_000)
+        await site.community.log.db.execute("PRAGMA max_page_count = 1")
+
+        assert await client.offer(event) == [False, NOT_SAVED]
+        assert (await site.call(site.owner, "/events", event)).json() == {"error": NOT_SAVED}
+
+        await site.community.log.db.execute("PRAGMA max_page_count = 1000000")
+        assert await client.offer(event) == [True, ""]
