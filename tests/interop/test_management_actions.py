@@ -112,7 +112,7 @@ def test_a_picture_is_copied_from_another_community(site, browser):
     assert here.sha256 == there.sha256
 
 
-def test_the_owner_sets_and_removes_their_own_picture(site, browser):
+def test_the_owner_changes_their_own_picture_and_description(site, browser):
     page = browser.sign_in(site, f"/members?pane=/people/{site.owner.pubkey}")
     press(page, "Change your picture")
     page.locator("dialog [type=file]").set_input_files(
@@ -122,6 +122,9 @@ def test_the_owner_sets_and_removes_their_own_picture(site, browser):
     press(page, "Change your picture")
     press(page, "Remove the picture")
     expect(page.locator("#pane .profile img")).to_have_count(0)
+    page.get_by_label("About you").fill("Keeps *three* hives.")
+    press(page, "Save")
+    expect(page.locator("#pane .prose em")).to_have_text("three")
 
 
 def test_the_allowlist_decides_whose_mention_runs(site, browser):

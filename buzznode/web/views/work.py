@@ -20,7 +20,7 @@ _STATES = {
     "refused": ("will not answer", ""),
     "interrupted": ("was interrupted", "warn"),
     "ignored": ("will not answer", ""),
-    "unknown": ("was notified", ""),
+    "unknown": ("was mentioned", ""),
 }
 PAUSES = ("hops", "budget")
 

@@ -1,6 +1,6 @@
 // The list that opens at an `@`. The node ranks it; its rows stay as they are until the query changes.
 
-import { request } from "../frame/api.js";
+import { fragment, request } from "../frame/api.js";
 import { all, around, arrowStep, neighbour, one, parse } from "../frame/dom.js";
 
 const QUERY = /(?:^|[\s([{*_])@((?:[^\s@`][^\n@`]{0,60})?)$/;
@@ -52,7 +52,7 @@ export class Chooser {
   /** @param {{at: number, typed: string}} query */
   async load(query) {
     const search = new URLSearchParams({ channel: this.channel, typed: query.typed });
-    const html = await (await request(`/composer/choices?${search}`)).text();
+    const html = await fragment(await request(`/composer/choices?${search}`));
     if (query !== this.query) return;
     this.pending = undefined;
     this.list.replaceChildren(parse(html));

@@ -78,6 +78,8 @@ async function onClick(event) {
   const action = Object.keys(BUTTONS).find((name) => name in source.dataset);
   if (!action) return;
   event.preventDefault();
+  // By the second half of a double click, another request's Approve may have slid under the pointer.
+  if (action === "op" && event.detail > 1) return;
   closeMenu();
   await BUTTONS[action](source.dataset[action] ?? "", source);
 }

@@ -36,6 +36,16 @@ export async function request(path, options = {}) {
 }
 
 /**
+ * HTML that the node rendered. A link can name any route, and some return a message or a file as it was written.
+ * @param {Response} response
+ */
+export async function fragment(response) {
+  if (response.headers.get("content-type")?.startsWith("text/html")) return response.text();
+  response.body?.cancel();
+  throw new Error("This address is not a page.");
+}
+
+/**
  * The JSON lines of a response, as they arrive.
  * @param {Response} response
  * @returns {AsyncGenerator<any>}

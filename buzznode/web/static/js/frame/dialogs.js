@@ -1,6 +1,6 @@
 // Modal dialogs, questions, and the guard against losing unsaved changes.
 
-import { request } from "./api.js";
+import { fragment, request } from "./api.js";
 import { all, around, element, one } from "./dom.js";
 import { activate, fill } from "./regions.js";
 
@@ -8,7 +8,7 @@ import { activate, fill } from "./regions.js";
  * @param {string} src a route that returns a `ui.dialog`
  */
 export async function openDialog(src) {
-  const html = await (await request(src)).text();
+  const html = await fragment(await request(src));
   const dialog = modal();
   dialog.dataset.src = src;
   fill(dialog, html);

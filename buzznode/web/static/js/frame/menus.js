@@ -1,6 +1,6 @@
 // The one popover that holds whichever menu is open.
 
-import { request } from "./api.js";
+import { fragment, request } from "./api.js";
 import { all, arrowStep, neighbour, one } from "./dom.js";
 import { activate, fill } from "./regions.js";
 
@@ -17,7 +17,7 @@ const items = () => all("a, button:enabled, input", menu).filter((item) => item.
  * @param {string} src a route that returns the menu's links and buttons
  */
 export async function openMenu(button, src) {
-  const html = await (await request(src)).text();
+  const html = await fragment(await request(src));
   const from = button.getBoundingClientRect();
   opener = button;
   menu.replaceChildren();

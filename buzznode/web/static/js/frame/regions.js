@@ -4,7 +4,7 @@
 // when it first appears, and `data-every="seconds"` keeps fetching it while it can be seen.
 // `data-component="name"` calls `mount(element, signal)` of js/name.js; the signal aborts when it is gone.
 
-import { request, Unreachable } from "./api.js";
+import { fragment, request, Unreachable } from "./api.js";
 import { all, element, parse } from "./dom.js";
 import { morphChildren } from "./morph.js";
 
@@ -85,7 +85,7 @@ async function load(region) {
   if (!src) return;
   try {
     const [landed, isListening] = [inFlight(), region.matches("[data-live], :has([data-live])")];
-    const html = await (await request(src)).text();
+    const html = await fragment(await request(src));
     if (region.dataset.src === src && showing.get(region) !== html) fill(region, html);
     if (!isListening && region.querySelector("[data-live]")) landed();
   } catch (error) {

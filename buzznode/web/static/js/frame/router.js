@@ -1,6 +1,6 @@
 // The address bar says what the page shows: its path in the main area, and `?pane=` in the side pane.
 
-import { locate, request, Unreachable } from "./api.js";
+import { fragment, locate, request, Unreachable } from "./api.js";
 import { closeDialogs, mayLeave } from "./dialogs.js";
 import { all, one } from "./dom.js";
 import { activate, fail, fill, inFlight, refresh } from "./regions.js";
@@ -101,7 +101,7 @@ async function fetchPage(src, page) {
   try {
     const response = await request(url.href);
     const moved = response.headers.get("X-Buzznode-Location");
-    return moved ? new URL(moved, page) : await response.text();
+    return moved ? new URL(moved, page) : await fragment(response);
   } catch (error) {
     return /** @type {Error} */ (error);
   }

@@ -4,7 +4,7 @@
 // answer is a file of that name, which ends in the form's `format`. A long step answers as an operation does,
 // with its progress first.
 
-import { download, outcome, request } from "../frame/api.js";
+import { download, fragment, outcome, request } from "../frame/api.js";
 import { one } from "../frame/dom.js";
 import { valuesOf } from "../frame/forms.js";
 import { changed, EVERYTHING, fill } from "../frame/regions.js";
@@ -29,7 +29,7 @@ export function mount(form, signal) {
     if (save) return download(`${to}?${new URLSearchParams(values)}`, `${save}.${values.format}`).then(() => "");
     const body = picker || "sameFile" in form.dataset ? chosen.get(dialog) : JSON.stringify(values);
     const response = await request(to, { method: "POST", body, signal });
-    return response.headers.get("content-type")?.includes("ndjson") ? outcome(response, showProgress) : response.text();
+    return response.headers.get("content-type")?.includes("ndjson") ? outcome(response, showProgress) : fragment(response);
   }
 
   /** @param {{done: number, total: number}} progress */
