@@ -7,16 +7,19 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
-import psutil
 import trio
 
 from buzznode.errors import BuzzError
 from buzznode.harness.environment import child_environment
-from buzznode.harness.process_tree import Identity, Tree, wait_gone
 from buzznode.home import Home
+
+if TYPE_CHECKING:  # a node that has started no child does without psutil
+    import psutil
+
+    from buzznode.harness.process_tree import Tree
 
 MAX_OUTPUT_BYTES = 64 * 1024
 
@@ -37,7 +40,7 @@ class Finished(NamedTuple):
 
 
 class Child:
-    def __init__(self, process: trio.Process, tree: Tree) -> None:
+    def __init__(self, process: trio.Process, tree: "Tree") -> None:
         assert process.stdin and process.stdout
         self.pid = process.pid
         self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
@@ -63,7 +66,9 @@ class Child:
                 await self._process.wait()
                 self._ended = True
 
-    def _end_tree(self, known: set[psutil.Process], patience: float) -> None:
+    def _end_tree(self, known: "set[psutil.Process]", patience: float) -> None:
+        from buzznode.harness.process_tree import Identity, wait_gone
+
         wait_gone([process for process in known if process.pid == self.pid], patience)
         id_reused = Identity.of(self.pid) not in (None, self._tree.root)
         self._tree.end(known, session=None if id_reused else self.pid)
@@ -90,6 +95,8 @@ class Supervisor:
 
         Raises `CannotStart`.
         """
+        from buzznode.harness.process_tree import Identity, Tree
+
         owner = Identity.of(os.getpid())
         assert owner
         tree = Tree(f"BUZZ_TREE_{secrets.token_hex(12).upper()}", owner)
@@ -156,6 +163,8 @@ async def keep_tail(stream: trio.abc.ReceiveStream, tail: bytearray, limit: int)
 
 
 def _reap(record: Path) -> None:
+    from buzznode.harness.process_tree import Tree
+
     tree = None
     with suppress(OSError, msgspec.DecodeError):  # a crash can cut the last line short
         for line in record.read_bytes().splitlines():
