@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from buzznode.agents.life.pictures import picture_of
 from buzznode.web.api import db
 from tests.support import management_scene
-from tests.support.management_scene import entry, press
+from tests.support.management_scene import bare_machine, entry, press  # noqa: F401
 from tests.support.node import NodeProcess, on_request, reply
 from tests.support.ui_scene import add_person, chart, say
 
@@ -151,6 +151,14 @@ def test_a_community_is_renamed_and_made_the_default(site, browser):
     expect(entry(page, "Apiary").locator(".pill")).to_have_text("Default")
     listed = {each["name"]: each["default"] for each in site.call("community.list")}
     assert listed == {"Ada": False, "Apiary": True}
+
+
+def test_a_mention_of_an_agent_that_is_not_installed_offers_to_install_it(bare_machine, site, browser):  # noqa: F811
+    site.call("agent.add", settings={"name": "Maker", "type": "claude"}, channels_to_join=["general"])
+    site.wake_in(site.send("@Maker hello"), "failed")
+    page = browser.sign_in(site, f"/chat/{site.general}")
+    press(page.locator("#main"), "Install")
+    expect(page.locator("dialog h2")).to_have_text("Install Claude Code")
 
 
 def test_a_timer_is_run_now(site, browser):

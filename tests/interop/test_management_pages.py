@@ -57,3 +57,23 @@ def test_the_first_run_finds_a_local_model_and_hands_off(site, browser, tmp_path
         page.get_by_role("link", name="Use this model").click()
         press(page, "Start the handoff")
         expect(message(page, "It is built.", "#pane")).to_be_visible(timeout=60_000)
+
+
+def test_markup_in_any_name_stays_text_on_every_page(bare_machine, site, browser):
+    markup = "\"'><img id=planted>"
+    management_scene.install_pantry(site)
+    paths = site.run(management_scene.fill, site.local)
+    for name in ("Planner", "Tester"):
+        texts = {"name": name + markup, "about": markup, "instructions": markup}
+        site.call("agent.edit", agent=name, settings=texts)
+    site.call("memory.write", agent=f"Tester{markup}", slug="notes", text=markup)
+    site.call("team.edit", team="Crew", name=f"Crew{markup}", instructions=markup)
+    site.call("channel.edit", channel="general", name=f"general{markup}")
+    for operation in ("member.rename", "device.rename"):
+        site.call(operation, name=f"Ada{markup}")
+    page, showing = browser.sign_in(site, "/agents"), set()
+    for name in management_scene.tour(page, site.url, paths):
+        assert not page.locator("#planted").count(), name
+        if markup in page.locator("dialog, #main").last.inner_text():
+            showing.add(name)
+    assert showing >= {"agents", "teams", "memory", "usage", "sync", "keys", "audit", "dialog-delete-agent"}

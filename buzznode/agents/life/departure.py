@@ -106,8 +106,8 @@ class Departure:
             _check_gone(owner, member)
         except BuzzError as error:
             raise BuzzError(
-                f"It could not leave {community.name}: {error}. Try again, or give that community up with "
-                "`buzznode agent forget`."
+                f"It could not leave {community.name}: {error}. Try again, or give that community up",
+                in_terminal="`buzznode agent forget` does that",
             ) from None
         await self.runner.agents.set_membership(agent.pubkey, community, None)
         await self.report("left", community)

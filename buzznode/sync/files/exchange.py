@@ -108,7 +108,8 @@ async def _read(
     elif heading.follows:
         raise BuzzError(
             f"{bundle.path} continues a community that another of your machines has and this one lacks;"
-            " ask a member for one `buzznode db export --for` you, and import that"
+            " ask a member for an export of all that you may read, and import that",
+            in_terminal="`buzznode db export --for` makes one",
         )
     await trio.to_thread.run_sync(bundle.check)
     report = await import_source(communities, bundle, on_progress)

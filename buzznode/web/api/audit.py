@@ -1,5 +1,6 @@
 """The audit log: checking it, and asking it what a member did."""
 
+import re
 from contextlib import aclosing
 
 import trio
@@ -15,6 +16,7 @@ from buzznode.web.api import Call, operation
 
 _DETAIL_CHARACTERS = 80
 _DETAIL_TAGS = ("name", "role", "visibility", "topic", "purpose", "archived", "ttl", "public_reason")
+_LONG_ID = re.compile(r"([0-9a-f]{8})[0-9a-f-]{24,}")
 _KIND_NAMES = {
     number: name.lower().replace("_", " ")
     for name, number in vars(kinds).items()
@@ -61,9 +63,8 @@ def _detail(event: Event, directory: Directory) -> str:
         parts = [event.content[: _DETAIL_CHARACTERS * 2]]
     elif kinds.is_addressable(event.kind):
         subject = event.tag("d") or ""
-        parts = [
-            directory.label(subject) if event.kind == kinds.AGENT_RECORD and is_hex32(subject) else subject
-        ]
+        is_agent = event.kind == kinds.AGENT_RECORD and is_hex32(subject)
+        parts = [directory.label(subject) if is_agent else _LONG_ID.sub(r"\1", subject)]
     else:
         parts = []
     if event.kind in (kinds.DELETION, kinds.MODERATE):

@@ -84,6 +84,8 @@ def _remedies(visit: Visit, wake: Wake) -> list[Remedy]:
         remedies.append(Remedy("Start it", start))
     if wake.state == "failed" and "not signed in" in wake.reason:
         remedies.append(Remedy("Sign in", {"data-dialog": f"/dialogs/sign-in/{agent.config.type}"}))
+    if wake.state == "failed" and f"agent setup {agent.config.type}" in wake.reason:
+        remedies.append(Remedy("Install", {"data-dialog": f"/dialogs/install/{agent.config.type}"}))
     for action in actions_for(wake):
         label = "Continue" if action == "release" and wake.hold in PAUSES else action.capitalize()
         remedies.append(Remedy(label, _operation("wake.act", action=action, wakes=[wake.id])))
