@@ -86,6 +86,8 @@ class UnlockPage:
     async def _form(self, request: Request) -> Response:
         if sessions.KEY_HEADER in request.headers:
             return JSONResponse({"error": _LOCKED}, 503)
+        if self._vault:  # the browser had another connection open; on a new one it reaches the node
+            return RedirectResponse(request.url, 307, {"Connection": "close"})
         return self._page(request.query_params.get("token", ""))
 
     async def _unlock(self, request: Request) -> Response:

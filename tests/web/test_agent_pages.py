@@ -197,5 +197,5 @@ def test_an_agent_joins_and_leaves_another_community(site, browser):
     tab(page, "Settings")
     press(page, "Remove")
     press(page.locator("dialog"), "Remove")
-    expect(page.get_by_text("In your other communities")).to_be_visible()
+    expect(page.get_by_role("heading", name="In your other communities")).to_be_visible()
     assert site.call("agent.show", agent="Tester")["communities"] == [site.community.name]

@@ -1,3 +1,5 @@
+import time
+
 import msgspec
 import pytest
 
@@ -106,7 +108,8 @@ async def test_whoever_loses_access_learns_that_and_no_more(community, tmp_path,
 async def test_hidden_content_is_held_back_until_it_is_shown(community, tmp_path):
     owner, bob, carol = community.owner, await enrol(community), await enrol(community)
     channel = await create_channel(community, owner, "open")
-    late = await say(community, bob, channel, "late", age=-60)
+    late = bob.sign(kinds.MESSAGE, [["h", channel]], "dated after his removal", int(time.time()) + 2 * 86400)
+    await replicate(community, [late], Origin.SYNCED)
     await publish(community, owner, kinds.ROSTER_REMOVE, [["p", bob.pubkey]])
     events, mark = await due(community, carol)
     assert late not in events

@@ -6,6 +6,15 @@ export class Unreachable extends Error {
   }
 }
 
+/**
+ * The link can break before a reply, or in the middle of one.
+ * @param {Error} error
+ * @returns {never}
+ */
+function cutOff(error) {
+  throw error.name === "AbortError" ? error : new Unreachable();
+}
+
 export const community = () => new URLSearchParams(location.search).get("community");
 
 /**
@@ -26,9 +35,7 @@ export function locate(path) {
  */
 export async function request(path, options = {}) {
   const headers = { "X-Buzznode-Key": localStorage.getItem("key") ?? "" };
-  const response = await fetch(locate(path), { ...options, headers }).catch((error) => {
-    throw error.name === "AbortError" ? error : new Unreachable();
-  });
+  const response = await fetch(locate(path), { ...options, headers }).catch(cutOff);
   if (response.status === 401) location.assign("/signed-out");
   if (response.status === 503) throw new Unreachable();
   if (!response.ok) throw new Error(sentence((await response.json()).error));
@@ -40,7 +47,7 @@ export async function request(path, options = {}) {
  * @param {Response} response
  */
 export async function fragment(response) {
-  if (response.headers.get("content-type")?.startsWith("text/html")) return response.text();
+  if (response.headers.get("content-type")?.startsWith("text/html")) return response.text().catch(cutOff);
   response.body?.cancel();
   throw new Error("This address is not a page.");
 }
@@ -53,9 +60,7 @@ export async function fragment(response) {
 export async function* lines(response) {
   const reader = /** @type {ReadableStream} */ (response.body).pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ""; ; ) {
-    const { value, done } = await reader.read().catch((error) => {
-      throw error.name === "AbortError" ? error : new Unreachable();
-    });
+    const { value, done } = await reader.read().catch(cutOff);
     if (done) return;
     const whole = (rest + value).split("\n");
     rest = whole.pop() ?? "";
