@@ -98,6 +98,7 @@ main.main()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it has no SIGKILL")
+@pytest.mark.slow
 def test_delete_killed_after_each_step_in_turn(node_process, tmp_path):
     node_process.run("init", "--name", "Ada")
     key = node_process.add_agent("Ann")["pubkey"]

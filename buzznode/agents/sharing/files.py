@@ -59,5 +59,8 @@ def as_json(data: bytes) -> Any:
         body = json.loads(as_text(data))
         json.dumps(body, ensure_ascii=False).encode()  # an escape can spell half of a character
         return body
+    except UnicodeEncodeError as error:
+        half = ord(error.object[error.start])
+        raise BuzzError(f"it is damaged: U+{half:04X} is half of a character") from None
     except (ValueError, RecursionError) as error:
         raise BuzzError(f"it is damaged, or not JSON: {error}") from None
