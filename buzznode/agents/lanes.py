@@ -202,7 +202,8 @@ class Lanes:
             if self._has_room(wake) and self._may_run(wake, agent, community):
                 turn.give_way()
             return
-        is_fresh = wake.has_message and not wake.attempts and wake.id not in turn.offered
+        # One that is resumed needs a whole prompt, which tells the agent to check what it has done already.
+        is_fresh = wake.has_message and not (wake.attempts or wake.resumed) and wake.id not in turn.offered
         if not (is_fresh and turn.can_steer and self._may_run(wake, agent, community)):
             return
         turn.offered.add(wake.id)

@@ -2,7 +2,10 @@
 
 import sys
 
+import trio.testing
+
 from buzznode.agents import outcomes
+from tests.support.node import on_request, reply, running_node
 
 _AGENT = """
 import json, os, sys
@@ -27,3 +30,20 @@ async def test_half_a_reply_is_a_failure_with_the_agents_last_words(node, monkey
     assert (wake["state"], wake["actions"]) == ("failed", ["retry"])
     assert "ended by signal 9" in wake["reason"]
     assert "out of memory" in wake["reason"]
+
+
+async def test_a_resumed_mention_is_not_steered_into_a_turn_that_lacks_the_warning(tmp_path):
+    gate = tmp_path / "gate"
+    async with running_node(tmp_path) as node:
+        await node.add_agent("Echo", on_request("", reply(), {"wait_for": str(gate)}))
+        first = await node.send("@Echo first")
+        await node.until(lambda: any(wake.posted for wake in node.wakes(first)))
+    async with running_node(tmp_path) as node:
+        second = await node.send("@Echo second", reply_to=first)
+        await node.until(lambda: any(wake.posted for wake in node.wakes(second)))
+        await node.call("wake.act", action="resume", wakes=[node.wakes(first)[0].id])
+        await trio.testing.wait_all_tasks_blocked()
+        gate.touch()
+        await node.call("wake.settle")
+
+        assert "<resumed>" in node.prompts("Echo")[-1]
