@@ -171,10 +171,10 @@ async def _query(call: _Call) -> Response:
             yield b"," * bool(index) + b",".join(run)
         yield b"]"
 
-    return _ClosingResponse(chunks(), media_type=_JSON)
+    return ClosingResponse(chunks(), media_type=_JSON)
 
 
-class _ClosingResponse(StreamingResponse):
+class ClosingResponse(StreamingResponse):
     """Starlette drops its iterator unfinished when the client leaves, which trio warns of."""
 
     async def stream_response(self, send: Send) -> None:

@@ -64,7 +64,8 @@ def test_without_python_a_real_agent_uses_a_plugin_under_the_keychain(
     without_python, tmp_path, keychain, model
 ):
     steps = [{"tool": "pantry_add", "args": {"item": "wax"}}, {"tool": "send", "args": {"text": "pong"}}]
-    model.rules.append({"when": "PING", "steps": steps})
+    search = {"tool": "ToolSearch", "args": {"query": "select:mcp__buzz__pantry_add"}}
+    model.rules += [{"when": "PING", "steps": [search]}, {"when": "Tool loaded", "steps": steps}]
     env = RealAgents(tmp_path / "user", model.url, ["claude"]).env
     env["DBUS_SESSION_BUS_ADDRESS"] = keychain.env["DBUS_SESSION_BUS_ADDRESS"]
     with NodeProcess(tmp_path, env, without_python) as node:

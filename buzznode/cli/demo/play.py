@@ -75,13 +75,12 @@ class Play:
             await ask(self._guest, "sync.once")
 
     async def _ring(self, agent: str, timer: str) -> None:
-        runner, before = self._host.node.runner, await ask(self._host, "attention.history", agent=agent)
-        await ask(self._host, "attention.ring", agent=agent, watch=timer)
-        while True:
-            changed = runner.changes.next()
-            if await ask(self._host, "attention.history", agent=agent, limit=1) != before[:1]:
-                return
-            await changed.wait()
+        woken = trio.Event()
+        with self._host.node.runner.changes.listening(
+            lambda topic, _: woken.set() if topic == "wake" else None
+        ):
+            await ask(self._host, "attention.ring", agent=agent, watch=timer)
+            await woken.wait()
 
     async def _let_agents_work(self) -> None:
         runner = self._host.node.runner

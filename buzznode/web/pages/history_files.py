@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from starlette.responses import Response, StreamingResponse
+from starlette.responses import Response
 
+from buzznode.relay.bridge import ClosingResponse
 from buzznode.web.api import Call, perform
 from buzznode.web.operations_route import WorkResponse
 from buzznode.web.pages import Command, Page, Visit
@@ -44,7 +45,7 @@ async def download(visit: Visit, format: Literal["db", "jsonl"], member: str = "
 
     # With its length given, a download that is cut short fails rather than saving half a file.
     length = {"Content-Length": str(path.stat().st_size)}
-    return StreamingResponse(chunks(), headers=length, media_type="application/octet-stream")
+    return ClosingResponse(chunks(), headers=length, media_type="application/octet-stream")
 
 
 @page.get("/dialogs/import-history")
