@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.node import NodeProcess, on_request, reply
 
+pytestmark = pytest.mark.slow
+
 NAMES = ("Ash", "Birch", "Cedar")
 
 
@@ -28,7 +30,6 @@ def test_a_mention_acknowledged_just_before_a_kill_gets_one_answer(node_process)
     ]
 
 
-@pytest.mark.slow
 def test_200_mentions_with_random_kills_get_one_answer_each(node_process):
     chance, node = random.Random(4), node_process
     answer = [{"pause": 0.005}, reply(r"answer \1."), {"pause": 0.005}]

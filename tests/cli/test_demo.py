@@ -28,6 +28,7 @@ def test_the_story_has_a_handoff_an_approval_and_a_timer_and_leaves_a_program(pr
     assert list(tmp_path.iterdir()) == [program.parent]
 
 
+@pytest.mark.slow
 def test_a_pair_diverges_and_converges_and_can_be_opened_again(presenter):
     played = presenter.run("demo", "--headless", "--pair", "--step", "--keep", "kept", stdin="\n" * 6)
 

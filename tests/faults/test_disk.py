@@ -26,6 +26,7 @@ def eventually(look):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_a_running_node_refuses_writes_by_name_and_goes_on_once_there_is_space(small, tmp_path):
     node, disk = small
     node.start()

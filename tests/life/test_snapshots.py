@@ -159,6 +159,7 @@ def test_credentials_are_screened_and_never_quoted():
             screen("it", f"Use this.\n{text}")
 
 
+@pytest.mark.slow
 def test_from_the_command_line(node_process, samples, tmp_path):
     node_process.run("init", "--name", "Ada")
     folder = tmp_path / "mes agents à moi"

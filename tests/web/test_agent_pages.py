@@ -2,11 +2,14 @@
 
 import json
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.management_scene import entry, install_pantry, press, watching, write_pack
 from tests.support.node import on_request, reply
 from tests.support.ui_scene import chart
+
+pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -10,6 +10,8 @@ from tests.support.hosted_buzz import hosted_buzz
 from tests.support.management_scene import bare_machine, entry, press, record_usage  # noqa: F401
 from tests.support.ui_scene import add_person
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)>"
 
 

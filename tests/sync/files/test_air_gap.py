@@ -13,6 +13,7 @@ from tests.support.node import NodeProcess, on_request, recorded, reply
 from tests.sync.files.team import carry, me, team
 
 
+@pytest.mark.slow
 def test_a_mention_crosses_and_its_answer_crosses_back(tmp_path):
     there, back = tmp_path / "for-bob.db", tmp_path / "for-ada.db"
     with NodeProcess(tmp_path / "ada") as ada, NodeProcess(tmp_path / "bob") as bob:

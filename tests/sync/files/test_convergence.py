@@ -173,6 +173,7 @@ async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
 
 
 @pytest.mark.parametrize("seed", [2])
+@pytest.mark.slow
 async def test_five_nodes_converge_by_one_stick_though_it_is_lost(tmp_path, monkeypatch, seed):
     stick = tmp_path / "stick"
     stick.mkdir()

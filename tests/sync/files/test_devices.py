@@ -201,6 +201,7 @@ async def test_an_exported_key_reads_back(tmp_path):
             await node.call("key.export", passphrase="")
 
 
+@pytest.mark.slow
 def test_the_commands_that_make_a_node_from_a_file(tmp_path):
     first, second, third = (NodeProcess(tmp_path / name) for name in "abc")
     owner = first.json("init", "--name", "Ada")["owner"]

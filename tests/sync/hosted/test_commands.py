@@ -3,9 +3,12 @@
 import json
 from functools import partial
 
+import pytest
 import trio
 
 from tests.support.hosted_rules import is_valid
+
+pytestmark = pytest.mark.slow
 
 
 async def test_joining_writing_offline_and_the_outbox(scene, buzz, node_process):

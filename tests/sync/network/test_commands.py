@@ -1,7 +1,11 @@
 """`peer`, `sync` and `status`, as users run them."""
 
+import pytest
+
 from tests.support.node import NodeProcess
 from tests.sync.network.test_public import free_port
+
+pytestmark = pytest.mark.slow
 
 
 def test_joining_by_invite_and_syncing_with_no_node_running(tmp_path):
