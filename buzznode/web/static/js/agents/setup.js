@@ -36,6 +36,7 @@ export function mount(form, signal) {
 
   async function work() {
     one("pre", form)?.replaceChildren();
+    for (const stale of all("[data-provider], [data-code]", form)) stale.hidden = true; // of an earlier attempt
     showBusy(true);
     try {
       if (run) await op(run, valuesOf(form, { type }), { onItem, signal });
@@ -51,8 +52,9 @@ export function mount(form, signal) {
 
   async function sendCode() {
     const field = one("[data-code] input", form);
-    await op("sign_in.answer", { attempt, text: field.value });
+    const text = field.value;
     field.value = "";
+    await op("sign_in.answer", { attempt, text });
   }
 
   /** @param {() => Promise<void>} task */
