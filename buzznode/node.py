@@ -110,7 +110,7 @@ async def serving(node: Services, listeners: list[trio.SocketListener]) -> Async
         nursery.start_soon(serve, listeners, app, relay)
         nursery.start_soon(keep_running, "Attention", node.attention.run)
         await nursery.start(node.runner.run, f"http://127.0.0.1:{node.port}/mcp")
-        nursery.start_soon(node.sync.run, relay)
+        await nursery.start(node.sync.run, relay)
         nursery.start_soon(keep_running, "the public listener", partial(serve_public, node, relay))
         node.home.announce(Address(node.port, token))
         yield

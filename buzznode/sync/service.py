@@ -73,7 +73,7 @@ class Sync:
             self._neighbours[community.id] = Neighbours(community)
         return self._neighbours[community.id]
 
-    async def run(self, relay: "Relay") -> None:
+    async def run(self, relay: "Relay", task_status: trio.TaskStatus[None]) -> None:
         """For as long as the node serves."""
         from buzznode.sync.direct.host import Host
 
@@ -82,6 +82,7 @@ class Sync:
             try:
                 for link in self.links():
                     self._start(link)
+                task_status.started()
                 await trio.sleep_forever()
             finally:
                 self._nursery = None
