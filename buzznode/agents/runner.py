@@ -96,6 +96,10 @@ class Runner(Runtime):
         fault = self.wakes.fault and f"It waits, because {self.wakes.fault}."
         return self.lanes.obstacle(agent, community) or fault
 
+    def is_under_way(self, wake: Wake) -> bool:
+        """Whether it runs, or will without the owner starting anything."""
+        return wake.state in ("queued", "running") and not self.obstacle(wake)
+
     def explain(self, wake: Wake) -> str:
         """Why it is in its state, as of now."""
         if wake.state == "queued":

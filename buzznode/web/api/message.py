@@ -99,7 +99,7 @@ async def _wait(call: Call, sent: posting.Sent, position: int) -> list[Wake]:
             if approval.id not in told and any(approval.wake == wake.id for wake in wakes):
                 told.add(approval.id)
                 await call.emit({"approval": approval.id, "summary": approval.summary})
-        is_busy = any(wake.state in ("queued", "running") and not runner.obstacle(wake) for wake in wakes)
+        is_busy = any(map(runner.is_under_way, wakes))
         if position == log.head and not changed.is_set():
             if not is_busy and runner.is_caught_up(call.community):
                 return wakes

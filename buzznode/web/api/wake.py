@@ -56,9 +56,7 @@ async def settle(call: Call) -> list[dict[str, Any]]:
         asking = {approval.wake for approval in runner.approvals.waiting() if approval.state == "pending"}
         blocked = {key for key, turn in runner.lanes.turns.items() if asking & {w.id for w in turn.wakes}}
         is_busy = any(
-            wake.state in ("queued", "running")
-            and not runner.obstacle(wake)
-            and runner.locate(wake)[2].conversation not in blocked
+            runner.is_under_way(wake) and runner.locate(wake)[2].conversation not in blocked
             for wake in runner.wakes.open.values()
             if runner.agents.get(wake.agent)
         )

@@ -36,7 +36,7 @@ async def play(call: Call) -> dict[str, str]:
     for player in story.agents:
         if player.name not in present:
             await add_player(call, player, [channel])
-    return await _ask(call, channel, story.requests[0])
+    return await _ask(call, channel, story.scenes[0].you)
 
 
 @operation

@@ -45,10 +45,6 @@ class Story(msgspec.Struct, forbid_unknown_fields=True):
     scenes: Annotated[list[Scene], msgspec.Meta(min_length=1)]
     agents: list[Player]
 
-    @property
-    def requests(self) -> list[str]:
-        return [scene.you for scene in self.scenes if scene.you]
-
 
 def read_story(file: Path, *, pauses: bool) -> Story:
     try:
