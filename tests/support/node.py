@@ -12,6 +12,7 @@ import msgspec
 import pytest
 import trio
 
+from buzznode.attention.desk import Desk
 from buzznode.custody.signer import Signer
 from buzznode.custody.vault import Vault
 from buzznode.home import Home
@@ -92,6 +93,10 @@ class LocalNode:
 
     def prompts(self, name, field="prompt"):
         return recorded(self.folder, name, field)
+
+    def desk(self, agent="Scout"):
+        """Its Interests and watches, as the owner changes them."""
+        return Desk(self.services.attention, self.runner.agents.find(agent), self.community)
 
     def wakes(self, message):
         return self.runner.wakes.caused_by([message])
