@@ -3,6 +3,7 @@
 A request is a count and that many triples of public key, id and signature. The reply is a byte for each.
 """
 
+import os
 import signal
 import struct
 import sys
@@ -25,6 +26,8 @@ def _holds(pubkey: bytes, digest: bytes, signature: bytes) -> bool:
 def main() -> None:
     """Until its input ends, as it does when the node dies."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the node to act on
+    if sys.platform != "win32":
+        os.nice(5)  # the writer cannot be split over cores, so it goes first
     requests, replies = sys.stdin.buffer, sys.stdout.buffer
     while count := int.from_bytes(requests.read(COUNT_BYTES)):
         replies.write(

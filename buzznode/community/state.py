@@ -88,7 +88,9 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
         deadline = inf
         # A gift wrap is signed by a key made for the occasion.
         if author not in self.roster and kind != kinds.GIFT_WRAP:
-            deadline = self.admission_deadline(author, owner_of_event(event))
+            deadline = self.admitted_until.get(author, NEVER)
+            if event.created_at > deadline:  # else no owner need be looked for
+                deadline = self.admission_deadline(author, owner_of_event(event))
         if channel_id:
             channel = self.channels.get(channel_id)
             if channel is None or (channel.hidden and channel.hides(event)):
