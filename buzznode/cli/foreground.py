@@ -1,7 +1,8 @@
 """Running the node until it is stopped: unlocking it, saying that it is ready, and showing the UI."""
 
 import gc
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from importlib import import_module
 
 import trio
@@ -13,10 +14,11 @@ from buzznode.custody.signer import Signer
 from buzznode.custody.unlock import PassphraseNeeded
 from buzznode.custody.vault import Vault
 from buzznode.home import Address, Home
-from buzznode.node import Setup, open_node, serving
+from buzznode.node import Setup, Unlock, open_node, serving
 from buzznode.store.database import StorageError
 from buzznode.tasks import background
 from buzznode.web import sessions
+from buzznode.web.services import Services
 
 
 async def _listen(port: int) -> list[trio.SocketListener]:
@@ -26,7 +28,7 @@ async def _listen(port: int) -> list[trio.SocketListener]:
 
 
 def _import_server() -> None:
-    for name in ("web.server", "web.app", "tools.mcp"):
+    for name in ("web.server", "web.app", "web.succession", "tools.mcp"):
         import_module(f"buzznode.{name}")
 
 
@@ -57,10 +59,38 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
         link = None
         with suppress(StorageError):  # on a full disk, browsers that are signed in can still read
             link = await sessions.issue_link(node.db, token=unlocked_by)
-        async with serving(node, listeners or await _listen(port)):
+        listeners = listeners or await _listen(port)
+        async with _serving_until_replaced(node, listeners):
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
             if unlocked_by is None:
                 say(f"ready http://127.0.0.1:{node.port}")
             if unlocked_by is None and link:
                 show_link(f"http://127.0.0.1:{node.port}{link}", launch=launch)
-            await trio.sleep_forever()
+    while node.succession:
+        node.succession.install()
+        async with open_node(home, _same_vault(node)) as node, _serving_until_replaced(node, listeners):
+            pass
+
+
+@asynccontextmanager
+async def _serving_until_replaced(
+    node: Services, listeners: list[trio.SocketListener]
+) -> AsyncIterator[None]:
+    """After the block, go on serving until the browser's first run has a node to put in this one's place."""
+    from buzznode.web.server import copies_of
+    from buzznode.web.succession import Succession
+
+    def create(home: Home, owner: Signer, founds: bool) -> AbstractAsyncContextManager[Services]:
+        return open_node(home, _same_vault(node), Setup(local_node.default_name(), owner, founds))
+
+    node.succession = succession = Succession(node, create)
+    async with serving(node, copies_of(listeners)):
+        yield
+        await succession.due.wait()
+
+
+def _same_vault(node: Services) -> Unlock:
+    async def unlock(header: bytes | None) -> Vault:
+        return node.keys.vault
+
+    return unlock

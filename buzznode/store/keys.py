@@ -2,7 +2,7 @@
 
 from buzznode.custody.signer import Signer
 from buzznode.custody.vault import Vault
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Connection, Database, fetch
 
 
 class Keys:
@@ -26,6 +26,15 @@ class Keys:
     def erase(self, db: Connection, pubkey: str) -> None:
         db.execute("DELETE FROM keys WHERE pubkey = ?", (pubkey,))
         self._signers.pop(pubkey, None)
+
+    def move_to(self, vault: Vault, db: Connection) -> None:
+        """Put every key and secret under another vault."""
+        for pubkey, wrapped in fetch(db, "SELECT pubkey, wrapped FROM keys"):
+            moved = vault.wrap(self.vault.unwrap(wrapped))
+            db.execute("UPDATE keys SET wrapped = ? WHERE pubkey = ?", (moved, pubkey))
+        for name, sealed in fetch(db, "SELECT name, sealed FROM secrets"):
+            moved = vault.seal(self.vault.unseal(sealed))
+            db.execute("UPDATE secrets SET sealed = ? WHERE name = ?", (moved, name))
 
     def secret(self, name: str) -> str | None:
         sealed = self._db.value("SELECT sealed FROM secrets WHERE name = ?", name)

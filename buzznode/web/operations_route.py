@@ -40,8 +40,14 @@ class WorkResponse(Response):
     """Does the work as it replies, and cancels it if the caller hangs up. Read the request's body first."""
 
     def __init__(
-        self, node: Services, request: Request, name: str, work: Callable[[Call], Awaitable[object]]
+        self,
+        node: Services,
+        request: Request,
+        name: str,
+        work: Callable[[Call], Awaitable[object]],
+        afterwards: Callable[[], None] = lambda: None,
     ) -> None:
+        self._afterwards = afterwards
         self._node = node
         self._name = name
         self._work = work
@@ -64,6 +70,7 @@ class WorkResponse(Response):
             nursery.start_soon(cancel_on_hangup, nursery.cancel_scope)
             call = Call(self._node, self._community, lambda item: write({"item": item}, more=True))
             await write(await self._outcome(call), more=False)
+        self._afterwards()
 
     async def _outcome(self, call: Call) -> dict[str, Any]:
         try:

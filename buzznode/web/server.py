@@ -37,6 +37,11 @@ async def listen(port: int) -> list[trio.SocketListener]:
         raise BuzzError(f"cannot listen on port {port}: {problem}; choose another with --port") from None
 
 
+def copies_of(listeners: Sequence[trio.SocketListener]) -> list[trio.SocketListener]:
+    """To serve on and close, while the port stays ours and connections wait for whatever serves it next."""
+    return [trio.SocketListener(listener.socket.dup()) for listener in listeners]
+
+
 async def serve(
     listeners: Sequence[trio.abc.Listener[Any]],
     app: ASGIApp,

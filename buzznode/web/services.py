@@ -18,6 +18,7 @@ from buzznode.tools.table import Toolbox
 
 if TYPE_CHECKING:
     from buzznode.relay.relay import Relay
+    from buzznode.web.succession import Succession
 
 
 @dataclass
@@ -37,3 +38,4 @@ class Services:
     # These are `None` while a command has the node to itself, with nothing served or run.
     port: int | None = None
     relay: "Relay | None" = None
+    succession: "Succession | None" = None  # only where something will start the successor

@@ -62,6 +62,13 @@ def is_signed_in(db: Database, cookie: str, page_key: str | None = None) -> bool
     return stored is not None and (page_key is None or stored == _digest(page_key))
 
 
+async def carry_over(source: Database, target: Database) -> None:
+    """Have the browsers that are signed in to one node, and no others, be signed in to another."""
+    await end_all(target)
+    for row in source.rows("SELECT * FROM browser_sessions"):
+        await target.execute("INSERT INTO browser_sessions VALUES (?, ?, ?)", *row)
+
+
 async def end_all(db: Database) -> None:
     await db.execute("DELETE FROM sign_in_links; DELETE FROM browser_sessions")
 

@@ -24,6 +24,7 @@ from buzznode.tasks import background
 from buzznode.web import assets, sessions
 from buzznode.web.guard import guarded, has_bearer, is_own_page
 from buzznode.web.http import serve_http
+from buzznode.web.server import copies_of
 from buzznode.web.templating import render
 
 _MAX_FORM_BYTES = 16 * 1024
@@ -59,10 +60,11 @@ class UnlockPage:
 
     async def vault(self) -> Vault:
         """Serve until it opens. The listeners stay open, and later connections wait for the node."""
-        copies = [trio.SocketListener(listener.socket.dup()) for listener in self._listeners]
         async with background() as nursery:
             with self._accepting:
-                await trio.serve_listeners(self._connection, copies, handler_nursery=nursery)
+                await trio.serve_listeners(
+                    self._connection, copies_of(self._listeners), handler_nursery=nursery
+                )
             await self._answered.wait()
         assert self._vault
         return self._vault

@@ -58,7 +58,7 @@ def test_a_device_is_linked_and_an_agent_moves_there_and_back(site, browser, tmp
         page.goto(f"{site.url}/agents/{agent.pubkey}/settings")
         press(entry(page, "Run it on laptop"), "Move")
         press(dialog, "Move")
-        expect(entry(page, "Run it on this device")).to_be_visible()
+        expect(page.get_by_text("its home is another of your devices")).to_be_visible()
 
         theirs = browser.open(laptop.call("session.link", path="/sync"))
         press(entry(theirs, "Scout was moved to this device"), "Run it here")

@@ -4,11 +4,10 @@ from typing import Any, Literal
 
 from buzznode.chat.directory import fold_name
 from buzznode.errors import BuzzError
-from buzznode.nostr import kinds
-from buzznode.nostr.filter import Filter
 from buzznode.store.settings import put_setting, read_setting
 from buzznode.web.api import Call, operation, perform
 from buzznode.web.story import add_player, default_story
+from buzznode.web.succession import is_unused
 
 CHANNEL = "first-handoff"
 _WELCOMED = "welcomed"
@@ -16,10 +15,7 @@ _WELCOMED = "welcomed"
 
 def is_due(call: Call) -> bool:
     """Only on a node where nothing has happened yet."""
-    node = call.node
-    if not any(node.communities) or any(node.runner.agents) or read_setting(node.db, _WELCOMED, bool):
-        return False
-    return not any(each.log.newest(Filter(kinds=sorted(kinds.MESSAGES))) for each in node.communities)
+    return not read_setting(call.node.db, _WELCOMED, bool) and is_unused(call.node)
 
 
 @operation

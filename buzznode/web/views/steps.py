@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 import trio
@@ -13,11 +14,14 @@ from buzznode.agents.sharing.files import check_size, naming
 from buzznode.errors import BuzzError
 from buzznode.web.pages import Visit
 
+_FIELDS_HEADER = "x-buzznode-fields"  # where they are when the body is a file
+
 
 async def fields(visit: Visit) -> dict[str, Any]:
+    beside_a_file = unquote_to_bytes(visit.request.headers.get(_FIELDS_HEADER, ""))
     try:
-        return msgspec.json.decode(await visit.request.body(), type=dict[str, Any])
-    except msgspec.DecodeError as error:
+        return msgspec.json.decode(beside_a_file or await visit.request.body(), type=dict[str, Any])
+    except ValueError as error:
         raise BuzzError(f"the form cannot be read: {error}") from None
 
 

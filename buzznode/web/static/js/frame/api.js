@@ -34,7 +34,7 @@ export function locate(path) {
  * @param {RequestInit} [options]
  */
 export async function request(path, options = {}) {
-  const headers = { "X-Buzznode-Key": localStorage.getItem("key") ?? "" };
+  const headers = { ...options.headers, "X-Buzznode-Key": localStorage.getItem("key") ?? "" };
   const response = await fetch(locate(path), { ...options, headers }).catch(cutOff);
   if (response.status === 401) location.assign("/signed-out");
   if (response.status === 503) throw new Unreachable();

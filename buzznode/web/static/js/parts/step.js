@@ -1,8 +1,8 @@
 // One step of a dialog. Its form goes to `data-to`, and the answer is the next step; an empty one ends it.
 //
-// A chosen file is sent at once, and again by a later step that has `data-same-file`. With `data-save`, the
-// answer is a file of that name, which ends in the form's `format`. A long step answers as an operation does,
-// with its progress first.
+// A chosen file is sent at once, unless the form has a button, and again by a later step that has
+// `data-same-file`. With `data-save`, the answer is a file of that name, which ends in the form's `format`.
+// A long step answers as an operation does, with its progress first.
 
 import { download, fragment, outcome, request } from "../frame/api.js";
 import { one } from "../frame/dom.js";
@@ -21,14 +21,17 @@ export function mount(form, signal) {
   const dialog = /** @type {HTMLDialogElement} */ (form.closest("dialog"));
   /** @type {HTMLInputElement | null} */
   const picker = one("[type=file]", form);
+  const button = one("[type=submit]", form);
   const count = one(".when-busy", form).appendChild(document.createElement("span"));
 
   async function send() {
     const { to = "", save } = form.dataset;
     const values = valuesOf(form);
     if (save) return download(`${to}?${new URLSearchParams(values)}`, `${save}.${values.format}`).then(() => "");
-    const body = picker || "sameFile" in form.dataset ? chosen.get(dialog) : JSON.stringify(values);
-    const response = await request(to, { method: "POST", body, signal });
+    const fields = JSON.stringify(values);
+    const upload = { body: chosen.get(dialog), headers: { "X-Buzznode-Fields": encodeURIComponent(fields) } };
+    const content = picker || "sameFile" in form.dataset ? upload : { body: fields };
+    const response = await request(to, { method: "POST", signal, ...content });
     return response.headers.get("content-type")?.includes("ndjson") ? outcome(response, showProgress) : fragment(response);
   }
 
@@ -50,7 +53,7 @@ export function mount(form, signal) {
       await changed([EVERYTHING]);
     } catch (error) {
       complaint.textContent = /** @type {Error} */ (error).message;
-      if (picker) picker.value = ""; // so that the same file can be chosen again
+      if (picker && !button) picker.value = ""; // so that the same file can be chosen again
     } finally {
       form.ariaBusy = null;
     }
@@ -59,7 +62,8 @@ export function mount(form, signal) {
   function takeFile() {
     if (!picker?.files?.length) return;
     chosen.set(dialog, picker.files[0]);
-    advance();
+    one("[data-file-name]", form).textContent = picker.files[0].name;
+    if (!button) advance();
   }
 
   form.addEventListener("submit", (event) => {
@@ -68,7 +72,7 @@ export function mount(form, signal) {
   });
   picker?.addEventListener("change", takeFile);
   // Until now the frame would have put the fields, even a passphrase, in the address bar.
-  one("[type=submit]", form)?.removeAttribute("disabled");
+  button?.removeAttribute("disabled");
   takeFile();
 }
 
