@@ -207,3 +207,13 @@ async def test_an_agent_that_wakes_itself_through_a_channels_view_meets_the_hop_
         await me.publish(9002, [["h", rig.general], ["topic", str(number)]])
         await rig.advance(1)
     assert (await rig.history("state"))[-1] == "held"
+
+
+async def test_what_wakes_an_agent_in_a_solo_chat_does_not_wake_its_watch_too(rig):
+    bo = await enrol(rig.community)
+    solo = (await rig.call("channel.create", name="side", solo=True, members=["Scout", bo.pubkey]))["id"]
+    await rig.watch("w", "event")
+    asked = await rig.send("for the agent", solo)
+    await say(rig, rig.owner, "for Bo", ["p", bo.pubkey], channel=solo)
+    await rig.advance(2)
+    assert (len(rig.wakes(asked)), heard(rig)) == (1, [["for Bo"]])
