@@ -48,12 +48,9 @@ async def save(
     tags = [tag for tag in before if changed.get(tag[0]) is None and tag[0] != "auth"]
     tags += [[key, value] for key, values in changed.items() for value in values or () if value]
     # A deletion covers every version up to its own date.
-    deleted = log.newest(
-        Filter(kinds=[kinds.DELETION], authors=[member.pubkey], tags={"a": [coordinate(member.pubkey, name)]})
-    )
-    created_at = max(
-        log.next_version_time(member.pubkey, kinds.NOTE, name), deleted.event.created_at + 1 if deleted else 0
-    )
+    sql = "SELECT max(created_at) + 1 FROM deletions WHERE target = ? AND deleter = ?"
+    after_deletion = log.db.value(sql, coordinate(member.pubkey, name), member.pubkey) or 0
+    created_at = max(log.next_version_time(member.pubkey, kinds.NOTE, name), after_deletion)
     await member.publish(
         kinds.NOTE, tags, stored.event.content if stored and text is None else text or "", created_at
     )

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from buzznode.community.channel_rules import NOT_A_MEMBER
 from buzznode.community.limits import CLOCK_WINDOW_SECONDS, MAX_THREAD_DEPTH
 from buzznode.community.state import State
+from buzznode.community.targets import says_where_it_belongs, target_of, trace_of
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, is_hex32
@@ -78,21 +79,25 @@ def _check_thread(thread: Thread, channel: str, log: EventLog) -> None:
 
 
 def _target(entry: Entry, state: State, log: EventLog, missing: str) -> Event:
-    """The event that the last `e` tag names. An entry with no channel of its own joins it in its channel."""
-    named = entry.event.values("e")[-1]
+    named = target_of(entry.event)
     target = log.get(named)
     if target is None and entry.event.kind == kinds.DELETION and is_hex32(named):
         # An author may still purge what an admin has hidden.
         target = next(iter(log.where("id = ?", bytes.fromhex(named))), None)
     if target is None or entry.channel not in (None, target.channel):
         raise Refused(missing)
-    if target.channel and not entry.channel:
-        channel = state.channels.get(target.channel)
+    _place(entry, target.channel, state, missing)
+    return target.event
+
+
+def _place(entry: Entry, channel_id: str | None, state: State, missing: str) -> None:
+    """An entry with no channel of its own joins its target in this one."""
+    if channel_id and not entry.channel:
+        channel = state.channels.get(channel_id)
         if channel is None or not channel.may_read(entry.event.pubkey):
             raise Refused(missing)
-        _check_may_post(entry.event, target.channel, state)
-        entry.channel = target.channel
-    return target.event
+        _check_may_post(entry.event, channel_id, state)
+        entry.channel = channel_id
 
 
 def _reaction(entry: Entry, state: State, log: EventLog) -> None:
@@ -105,7 +110,7 @@ def _reaction(entry: Entry, state: State, log: EventLog) -> None:
 
 def reaction_key(reaction: Event) -> tuple[str, str, str]:
     """An author has one live reaction for each target and emoji."""
-    return reaction.pubkey, reaction.values("e")[-1], reaction.content or "+"
+    return reaction.pubkey, target_of(reaction), reaction.content or "+"
 
 
 def _edit(entry: Entry, state: State, log: EventLog) -> None:
@@ -120,6 +125,10 @@ def _deletion(entry: Entry, state: State, log: EventLog) -> None:
         return  # a repeat, whose target is gone by now
     if address := entry.event.tag("a"):
         kind, author, _ = parse_coordinate(address) or (kinds.DELETION, "", "")
+        if trace := trace_of(log, address):
+            _place(entry, trace.channel, state, NOT_DELETABLE)
+        elif not says_where_it_belongs(entry.event):
+            raise Refused(NOT_DELETABLE)
     else:
         target = _target(entry, state, log, NOT_DELETABLE)
         kind, author = target.kind, target.pubkey

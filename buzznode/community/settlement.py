@@ -6,12 +6,13 @@ from functools import partial
 from buzznode.community import waiting
 from buzznode.community.community import Community
 from buzznode.community.live_content import speaks_for
+from buzznode.community.targets import PLACED_BY_TARGET, names_of, says_where_it_belongs, target_of, trace_of
 from buzznode.nostr import kinds
 from buzznode.store.entry import Entry
 from buzznode.store.transaction import Transaction
 
 _PAGE = 2048
-_AIMED_KINDS = frozenset({kinds.REACTION, kinds.DELETION, kinds.EDIT})
+_AIMED_KINDS = PLACED_BY_TARGET | {kinds.EDIT}
 _CHANGE_STATE = kinds.CONTROL | {kinds.PROFILE}
 
 Lacking = list[tuple[Entry, str]]
@@ -67,7 +68,7 @@ class Settlement:
         if ready or lacking:
             await self._log.change(partial(_write, ready, lacking))
         if not self._read(waiting.is_empty):
-            stored = [entry.event.id for entry in entries if entry.seq]
+            stored = [name for entry in entries if entry.seq for name in names_of(entry.event)]
             self._due.append(self._read(partial(waiting.needing, needs=stored)))
         return lacking
 
@@ -139,13 +140,15 @@ class Settlement:
     def _lacks_for_target(self, entry: Entry, ready: dict[str, Entry]) -> str | None:
         """An entry with no channel of its own is given its target's."""
         event = entry.event
-        if (event.kind == kinds.REACTION and entry.channel) or not (targets := event.values("e")):
+        if event.kind == kinds.REACTION and entry.channel:
             return None
-        earlier = ready.get(targets[-1])
-        trace = (earlier.event.pubkey, earlier.channel) if earlier else self._log.trace(targets[-1])
+        earlier = ready.get(target := target_of(event))
+        trace = (earlier.event.pubkey, earlier.channel) if earlier else trace_of(self._log, target)
         if trace is None:
-            # A deletion's target may be purged everywhere else, and must stay deleted if it does come.
-            return None if event.kind == kinds.DELETION else targets[-1] or waiting.OWNERSHIP
+            # A deletion's target may be purged everywhere else, so it waits only to learn who may see it.
+            if event.kind == kinds.DELETION and says_where_it_belongs(event):
+                return None
+            return target or waiting.OWNERSHIP
         author, channel = trace
         entry.channel = entry.channel or channel
         if event.kind == kinds.REACTION:
@@ -161,10 +164,12 @@ def _stop_waiting(entries: list[Entry], transaction: Transaction) -> None:
 
 def _write(ready: list[Entry], lacking: Lacking, transaction: Transaction) -> None:
     db = transaction.db
+    for entry, need in lacking:
+        if entry.event.kind == kinds.DELETION and need == target_of(entry.event):
+            transaction.honour(entry.event)  # or its target would show for a moment when it came
     transaction.append(ready)
     if lacking:
         waiting.keep(db, lacking)
     if not waiting.is_empty(db):
         waiting.drop(db, ready)
-        deletions = (entry.event for entry in ready if entry.event.kind == kinds.DELETION)
-        waiting.drop_deleted(db, [target for event in deletions for target in event.values("e")])
+        waiting.drop_deleted(db, [target_of(e.event) for e in ready if e.event.kind == kinds.DELETION])

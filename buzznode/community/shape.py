@@ -18,7 +18,6 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, is_hex32
 from buzznode.store.entry import Entry, entry_for
 
-#: An `h` tag does not put these in a channel, nor any replaceable event.
 _ALWAYS_GLOBAL = kinds.ROSTER_COMMANDS | {
     *(kinds.GIFT_WRAP, kinds.PRESENCE, kinds.OBSERVER_FRAME, kinds.TURN_METRIC, kinds.APP_DATA, kinds.STATUS),
     *(kinds.ENGRAM, kinds.PERSONA, kinds.AGENT_RECORD, kinds.TEAM_CATALOG, kinds.DM_OPEN),
@@ -43,8 +42,13 @@ def checked_entry(event: Event, origin: int) -> Entry:
     return entry
 
 
+def is_always_global(kind: int) -> bool:
+    """An `h` tag does not put such an event in a channel."""
+    return kind in _ALWAYS_GLOBAL or kinds.is_replaceable(kind)
+
+
 def tagged_channel(event: Event) -> str | None:
-    if event.kind in _ALWAYS_GLOBAL or kinds.is_replaceable(event.kind):
+    if is_always_global(event.kind):
         return None
     channels = event.values("h")
     if not channels:

@@ -17,13 +17,13 @@ from buzznode.store.database import Connection, fetch, insert_rows
 from buzznode.store.entry import Entry, address_of, linked_media
 from buzznode.store.rows import decode_stored
 
-# What an event lacks is one of these two, a channel's id for a right in it, or the id of another event.
+# What an event lacks is one of these two, a channel's id for a right in it, or another event's id or address.
 # A command is filed under its own id, which is how its order record will name it.
 ADMISSION = ""
 OWNERSHIP = "ownership"
 
 _IN_LIST = "IN (SELECT value FROM json_each(?))"
-_KIND = "CAST(json AS TEXT) ->> 'kind'"
+_KIND = "CAST(w.json AS TEXT) ->> 'kind'"
 
 
 def is_empty(db: Connection) -> bool:
@@ -52,7 +52,8 @@ def drop_deleted(db: Connection, targets: list[str]) -> None:
     """What its author has deleted must not linger here, nor their edits of it."""
     deletable = f"instr(author, ?2) AND {_KIND} NOT IN ({','.join(map(str, kinds.UNDELETABLE))})"
     deleted = fetch(db, f"SELECT target, deleter FROM deletions WHERE target {_IN_LIST}", _listed(targets))
-    db.executemany(f"DELETE FROM waiting WHERE (id = unhex(?1) OR channel = ?1) AND {deletable}", deleted)
+    sql = f"DELETE FROM waiting AS w WHERE (id = unhex(?1) OR channel = ?1) AND {deletable}"
+    db.executemany(sql, deleted)
 
 
 def load(db: Connection, row_ids: Sequence[int]) -> list[Entry]:
@@ -91,15 +92,18 @@ def permitted(db: Connection, state: State) -> Sequence[int]:
 def reasons(db: Connection, state: State, ids: Sequence[str]) -> Counter[str]:
     """Why those of these events that still wait do so."""
     sql = (
-        "SELECT channel, channel = value, count(*) FROM json_each(?) j JOIN waiting w ON w.id = unhex(value)"
+        f"SELECT channel, channel = value, {_KIND} = {kinds.DELETION}, count(*)"
+        " FROM json_each(?) j JOIN waiting w ON w.id = unhex(value) GROUP BY 1, 2, 3"
     )
     found = Counter[str]()
-    for need, is_command, count in fetch(db, f"{sql} GROUP BY 1, 2", _listed(ids)):
+    for need, is_command, is_deletion, count in fetch(db, sql, _listed(ids)):
         if is_command:
             reason = "its order record has not arrived"
         elif need == OWNERSHIP:
             reason = "it changes a message that is not its author's"
-        elif len(need) == 64:
+        elif len(need) >= 64 and is_deletion:
+            reason = "it deletes an event that is not here, and will if that arrives"
+        elif len(need) >= 64:
             reason = "an event that it refers to has not arrived"
         elif need == ADMISSION or need in state.channels:
             reason = "its author had no right to post it, or an admin has deleted it"

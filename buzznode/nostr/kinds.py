@@ -75,6 +75,9 @@ VOUCH = 47003
 #: What people read as a conversation.
 MESSAGES = frozenset({MESSAGE, MESSAGE_V2, DIFF, FORUM_POST, FORUM_COMMENT})
 
+#: Buzz's bans, timeouts and their reversals.
+SANCTIONS = frozenset(range(9040, 9045))
+
 #: Refused without an `h` tag.
 CHANNEL_CONTENT = MESSAGES | {EDIT, FORUM_VOTE, CANVAS, TYPING, 40004, 40005, 40006, REMINDER}
 

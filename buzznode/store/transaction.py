@@ -83,6 +83,13 @@ class Transaction:
         if state:
             self.withdrawn.append(entry)
 
+    def honour(self, deletion: Event) -> None:
+        """Purge what it names, now or as that arrives. The deletion itself is not stored by this."""
+        for target in deletion.values("e") + deletion.values("a"):
+            row = (target, deletion.pubkey, deletion.created_at)
+            self.db.execute("INSERT OR IGNORE INTO deletions VALUES (?, ?, ?)", row)
+            self._delete(*row)
+
     def honour_deletions_by(self, deleter: str) -> None:
         """For when someone turns out to own an agent whose events they had already deleted."""
         sql = "SELECT target, max(created_at) FROM deletions WHERE deleter = ? GROUP BY target"
@@ -106,12 +113,7 @@ class Transaction:
             ):
                 entry.state = PURGED
         else:
-            for target in event.values("e") + event.values("a"):
-                self.db.execute(
-                    "INSERT OR IGNORE INTO deletions VALUES (?, ?, ?)",
-                    (target, event.pubkey, event.created_at),
-                )
-                self._delete(target, event.pubkey, event.created_at)
+            self.honour(event)
         self._insert([entry])
 
     def _replace(self, event: Event, address: str) -> bool:

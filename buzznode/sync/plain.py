@@ -10,6 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from buzznode.community.replication import replicate
+from buzznode.community.targets import says_where_it_belongs, target_of, trace_of
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, encode
 from buzznode.store.database import fetch
@@ -55,7 +56,7 @@ class PlainLink(Link):
         return self.options(PlainOptions).channels
 
     async def share(self) -> Share:
-        return await share_for(self.community, None, self.channels)
+        return await share_for(self.community, None)
 
     def selections(self) -> list[_Selection]:
         """The first `_RULING` decide what may be published."""
@@ -222,18 +223,28 @@ class _Mirror:
             check()
 
     async def _take(self, events: list[Event]) -> None:
-        if events := [event for event in events if self._is_mirrored(event, self._channel_of(event))]:
+        if events := self._of_the_mirror(events):
             new = await unknown_ids(self._log.db, {event.id for event in events})
             self._echoes.note(event for event in events if event.id in new)
             tally = await replicate(self._community, events, Origin.SYNCED)
             self._refused_here += tally.refused
             self._link.count(0, tally.new)
 
-    def _channel_of(self, event: Event) -> str | None:
-        if event.kind in _AIMED_KINDS and not event.has("h"):
-            target = self._log.trace(event.values("e")[-1]) if event.values("e") else None
-            return target.channel if target else None
-        return event.tag("h")
+    def _of_the_mirror(self, events: list[Event]) -> list[Event]:
+        """The filters also find what members have written on that relay for other purposes."""
+        taken: dict[str, Event] = {}
+        for event in events:
+            if event.kind not in _AIMED_KINDS or event.has("h"):
+                is_wanted = self._is_mirrored(event, event.tag("h"))
+            elif target := trace_of(self._log, target_of(event)):
+                is_wanted = target.channel in self._link.channels
+            elif event.kind == kinds.DELETION:  # its target may yet come another way
+                is_wanted = not says_where_it_belongs(event)
+            else:
+                is_wanted = target_of(event) in taken
+            if is_wanted:
+                taken[event.id] = event
+        return list(taken.values())
 
     def _is_mirrored(self, event: Event, channel: str | None) -> bool:
         return channel in self._link.channels if channel else event.kind in _ROSTER_KINDS

@@ -1,6 +1,6 @@
 """What may go to whom, in a file or over the network. Nothing else decides that."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from buzznode.store.log import Batch
 from buzznode.store.media import Media
 from buzznode.store.names import GLOBAL
 from buzznode.store.query import Scope
-from buzznode.sync.partings import partings
+from buzznode.sync.partings import closings, partings
 
 PAGE_ENTRIES = 1024
 PAGE_BYTES = 4 << 20
@@ -52,19 +52,16 @@ def refuse_replica(community: Community) -> None:
         raise BuzzError(f"{community.name} is hosted, so its history comes and goes only through its relay")
 
 
-async def share_for(community: Community, member: str | None, published: Collection[str] = ()) -> "Share":
-    """What a member and their agents may have now. With no member, what is fit for anyone.
-
-    That includes how any of the `published` channels was made private, so that others stop publishing it.
-    """
+async def share_for(community: Community, member: str | None) -> "Share":
+    """What a member and their agents may have now. With no member, what is fit for anyone."""
     async with community.control.lock:  # the state is ahead of the log while a change is being written
-        return Share(community, member, published)
+        return Share(community, member)
 
 
 class Share:
     """One recipient's part of the log. Ask `share_for` again once it is no longer `current`."""
 
-    def __init__(self, community: Community, member: str | None, published: Collection[str] = ()) -> None:
+    def __init__(self, community: Community, member: str | None) -> None:
         refuse_replica(community)
         self.member = member
         self._community = community
@@ -78,8 +75,8 @@ class Share:
         )
         self._scopes = [Scope(reader, channels, community.log.names) for reader in readers]
         lost = (state.channels.keys() | state.deleted_channels.keys()) - channels - deleted
-        told_of = lost.intersection(published) if not member else lost if self.admitted else {COMMUNITY}
-        self._partings = partings(community.control.fold, readers, told_of) if told_of else set()
+        fold, told_of = community.control.fold, lost if self.admitted else {COMMUNITY}
+        self._partings = partings(fold, readers, told_of) if member else closings(fold, told_of)
         scopes = channels | {COMMUNITY} if self.admitted else channels
         hidden = community.log.db.rows(
             f"SELECT seq FROM events WHERE state = {HIDDEN}"

@@ -15,6 +15,7 @@ LAST_OWNER = "no invalid: cannot remove the last owner"
 NOT_EDITABLE = "no invalid: edit target not found or not editable by you"
 NOT_DELETABLE = "no invalid: deletion target not found or not deletable by you"
 NO_PARENT = "no invalid: reply parent not found"
+NO_BANS = "no restricted: this relay has no bans or timeouts; remove the member instead"
 INVALID = "no invalid: *"
 SEALED = b64encode(b"\2" + bytes(98)).decode()
 DIFF = "h=plans repo=https://example.org/r commit=0123abc"
@@ -40,6 +41,7 @@ TABLES = {
         (INVALID, "member", 40008, "h=plans repo=git@example.org commit=0123abc"),
         (INVALID, "member", 40008, "h=plans repo=https://example.org/r commit=012"),
     ],
+    "bans and timeouts": [(NO_BANS, "founder", kind, "p=member") for kind in range(9040, 9045)],
     "threads": [
         ("", "admin", 9, "h=plans e=post,,root e=reply,,reply"),
         ("", "admin", 9, "h=plans e=nothing,,root"),

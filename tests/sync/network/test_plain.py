@@ -4,9 +4,11 @@ import time
 
 import pytest
 
+from buzznode.community.replication import replicate
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
+from buzznode.store.entry import Origin
 from buzznode.sync import reconciliation
 from tests.support.peers import chatter, history, link_of, sync, team_in, until_has, until_state
 from tests.sync.network.ordinary_relay import ordinary_relay
@@ -105,6 +107,26 @@ async def test_making_a_channel_private_stops_everyones_mirror(tmp_path, options
         kept.append(await bo.send("kept back too"))
         await sync(bo)
         assert not [each for each in ("kept back", *kept) if each in "".join(relay.heard)]
+
+
+async def test_a_clients_one_command_to_close_and_rename_does_not_publish_the_name(tmp_path):
+    async with team_in(tmp_path) as team:
+        relay, ada, bo = await mirrored(team)
+        both = [["h", ada.general], ["visibility", "private"], ["name", "kept back"]]
+        await ada.community.publish(ada.owner.sign(kinds.CHANNEL_EDIT, both))
+        await sync(ada, bo)
+        assert "kept back" not in "".join(relay.heard) and not bo.community.state.channels[bo.general].is_open
+
+
+async def test_a_deletion_with_no_channel_outlasts_a_target_that_comes_another_way(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await mirrored(team)
+        slip = ada.owner.sign(kinds.MESSAGE, [["h", ada.general]], "a slip")
+        await ada.community.publish(slip)
+        await ada.community.publish(ada.owner.sign(kinds.DELETION, [["e", slip.id]]))
+        await sync(ada, bo)
+        await replicate(bo.community, [slip], Origin.IMPORTED)
+        assert history(bo) == history(ada) and slip.id not in history(bo)
 
 
 async def test_deleting_a_channel_reaches_the_mirrors_other_nodes(tmp_path):
