@@ -11,6 +11,7 @@ from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import Wake
 from buzznode.community.community import Community
 from buzznode.nostr.threads import ANSWERS_TAG
+from buzznode.store.database import Damaged
 from buzznode.store.entry import Entry, Origin
 from buzznode.store.settings import put_position, read_position
 from buzznode.tasks import contained

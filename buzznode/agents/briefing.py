@@ -63,7 +63,7 @@ async def _message(member: Member, wake: Wake) -> Message:
     entry = member.community.log.get(wake.cause)
     if entry is None:
         raise BuzzError("The message was deleted.")
-    return (await with_edits(member, [entry], wake.edits_upto))[0]
+    return (await with_edits(member, [entry], wake.let_through_at))[0]
 
 
 async def _unseen(member: Member, place: Place, wake: Wake, seen: int | None) -> tuple[list[Message], int]:

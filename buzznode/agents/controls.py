@@ -55,9 +55,9 @@ class Controls:
         with self._lanes.reserving(conversation):
             await conversation.forget()
 
-    async def obey(self, wake: Wake, word: str) -> None:
+    async def obey(self, wake: Wake) -> None:
         """Act on `!cancel`, `!rotate` or `!shutdown`. Outside a thread, `!cancel` covers the channel."""
-        runtime = self._runtime
+        runtime, word = self._runtime, wake.label
         agent, community = runtime.agents.find(wake.agent), runtime.communities.find(wake.community)
         place = place_of(agent, community, wake.channel, wake.root, wake.cause)
         if word == "!shutdown":

@@ -1,8 +1,11 @@
 """Whether a wake may run. Asked when it is made, and again when its turn comes."""
 
 from buzznode.agents.registry import Agent
+from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import Wake
+from buzznode.chat.directory import directory_of
 from buzznode.community.community import Community
+from buzznode.community.state import Channel
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import ANSWERS_TAG
 
@@ -25,6 +28,26 @@ def refusal(wake: Wake, agent: Agent, community: Community) -> str | None:
     if wake.has_message and community.log.get(wake.cause) is None:
         return "The message was deleted."
     return None
+
+
+def answers(runtime: Runtime, agent: Agent, sender: str, channel: Channel, community: Community) -> bool:
+    """By the agent's `respond_to`."""
+    mode = agent.config.respond_to
+    if mode == "nobody":
+        return False
+    is_invited = mode == "anyone" or (mode == "allowlist" and sender in agent.config.allowlist)
+    return runtime.is_ours(sender, community) or (is_invited and not channel.is_dm)
+
+
+def unanswered_sender(runtime: Runtime, wake: Wake, agent: Agent, community: Community) -> str | None:
+    """Why it has to wait for the owner to let its sender through. Ask `refusal` first."""
+    if not (wake.author and wake.channel) or wake.let_through_at is not None:
+        return None
+    channel = community.state.channels[wake.channel]
+    if answers(runtime, agent, wake.author, channel, community):
+        return None
+    sender = directory_of(community).label(wake.author)
+    return f"{agent.config.name} does not answer {sender}{' in a DM' * channel.is_dm}."
 
 
 def is_answered(wake: Wake, community: Community) -> bool:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from hashlib import sha256
 from pathlib import Path
 
+from buzznode.agents.hops import hops_tag
 from buzznode.agents.places import Place
 from buzznode.agents.wakes import Wake, Wakes
 from buzznode.chat.member import Member
@@ -14,8 +15,6 @@ from buzznode.errors import BuzzError
 from buzznode.nostr.event import Tag
 from buzznode.nostr.threads import ANSWERS_TAG
 
-#: On whatever an agent posts: how many turns agents have taken since a person spoke.
-HOPS_TAG = "hops"
 #: In place of `ANSWERS_TAG`, which names an event, on what it posts for a wake that has no message.
 WAKE_TAG = "wake"
 
@@ -27,7 +26,7 @@ class Grant:
     member: Member
     place: Place
     workspace: Path
-    store: Wakes
+    wake_store: Wakes
     hops: int = 0  # of the latest turn, which also covers a call made after it
     wakes: list[Wake] = field(default_factory=list)  # those that the running turn covers
     is_final: bool = False  # the agent has said that it is done
@@ -37,7 +36,7 @@ class Grant:
         answers = [
             [ANSWERS_TAG, wake.cause] if wake.has_message else [WAKE_TAG, wake.mark] for wake in self.wakes
         ]
-        return [*answers, [HOPS_TAG, str(self.hops + 1)]]
+        return [*answers, hops_tag(self.hops)]
 
     def note_post(self, tags: list[Tag], *, final: bool = False) -> None:
         """Call after publishing with these `reply_tags`."""
@@ -45,7 +44,7 @@ class Grant:
         for wake in self.wakes:
             if not wake.has_message or [ANSWERS_TAG, wake.cause] in tags:
                 wake.posted = True
-                self.store.move(wake, wake.state, wake.reason, wake.hold)
+                self.wake_store.move(wake, wake.state, wake.reason, wake.hold)
 
     async def note_action(self) -> None:
         """Call before doing anything that should not be repeated unasked after a crash."""
@@ -53,7 +52,7 @@ class Grant:
             for wake in fresh:
                 wake.acted = True
             try:
-                await self.store.save(fresh)
+                await self.wake_store.save(fresh)
             except BuzzError:
                 for wake in fresh:  # or the next action would go ahead unrecorded
                     wake.acted = False

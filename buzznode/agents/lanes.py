@@ -12,7 +12,7 @@ import trio
 from buzznode.agents import prompts
 from buzznode.agents.budgets import next_midnight
 from buzznode.agents.conversation import Conversation
-from buzznode.agents.eligibility import is_answered, refusal
+from buzznode.agents.eligibility import is_answered, refusal, unanswered_sender
 from buzznode.agents.holds import mark_held
 from buzznode.agents.places import Place, place_of, reachable
 from buzznode.agents.registry import PARALLEL_TURNS, Agent
@@ -122,6 +122,8 @@ class Lanes:
         for wake in sorted(
             runtime.wakes.open.values(), key=lambda wake: (wake.lane != MENTION_LANE, wake.id)
         ):
+            if wake.community in runtime.communities.set_aside:
+                continue
             if wake.hold == "budget" and wake.not_before <= now:
                 runtime.wakes.move(wake, "queued")
             agent, community = runtime.agents.get(wake.agent), runtime.communities.get(wake.community)
@@ -177,6 +179,8 @@ class Lanes:
             runtime.wakes.move(wake, "answered")
         elif reason := refusal(wake, agent, community):
             runtime.wakes.move(wake, "refused", reason)
+        elif reason := unanswered_sender(runtime, wake, agent, community):
+            runtime.wakes.move(wake, "held", reason, "sender")
         elif wake.hops >= limit:
             reason = f"Paused at the hop limit: agents have taken {wake.hops} turns since a person spoke."
             runtime.wakes.move(wake, "held", reason, "hops")
@@ -188,7 +192,7 @@ class Lanes:
         return wake.state == "queued"
 
     async def _tell_sender(self, wake: Wake) -> None:
-        """Whether a limit holds their mention. They cannot see the wake, which is on this node."""
+        """Whether their mention is held. They cannot see the wake, which is on this node."""
         async with self._telling:
             with contained("marking a held mention"):
                 await mark_held(self._runtime, wake, held=wake.state == "held")

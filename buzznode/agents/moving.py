@@ -79,6 +79,7 @@ async def move(runner: Runner, reference: str, to: str | None, community: Commun
 async def _hand_over(runner: Runner, agent: Agent, node: str) -> None:
     if any(turn.agent.pubkey == agent.pubkey for turn in runner.lanes.turns.values()):
         raise BuzzError(f"{agent.config.name} is working; wait, or interrupt it, and then move it")
+    runner.communities.require_open(agent.communities)
     random = os.urandom(SECRET_BYTES)
     vault, secret = _vault(random), runner.owner.encrypt(node, random.hex())
     for community in filter(None, map(runner.communities.get, agent.communities)):

@@ -6,7 +6,8 @@ import time
 from pathlib import Path
 
 from buzznode.agents.eligibility import is_answered
-from buzznode.agents.grants import HOPS_TAG, WAKE_TAG
+from buzznode.agents.grants import WAKE_TAG
+from buzznode.agents.hops import hops_tag
 from buzznode.agents.places import Place
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.text_rules import without_credentials
@@ -127,5 +128,5 @@ def _only_owner_reads(runtime: Runtime, community: Community, place: Place) -> b
 
 
 async def _post(member: Member, place: Place, wake: Wake, text: str, tags: list[Tag]) -> None:
-    channel, tags = member.channel(place.channel or ""), [*tags, [HOPS_TAG, str(wake.hops + 1)]]
+    channel, tags = member.channel(place.channel or ""), [*tags, hops_tag(wake.hops)]
     await posting.send(member, channel, text, root=place.root, tags=tags, resolve_names=False)

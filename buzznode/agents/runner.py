@@ -48,12 +48,18 @@ class Runner(Runtime):
         await self.launcher.reap()
         with contained("announcing agents"):  # the next start tries again
             await self.agents.finish_announcing()
+        for community in self.communities:
+            self.settle_cut_short(community)
+
+    def settle_cut_short(self, community: Community) -> None:
+        """For a community that has just opened, and so has no turn running."""
         for wake in list(self.wakes.open.values()):
             was_running = wake.state == "running" or (
                 wake.state == "queued" and wake.steered and not wake.unfinished
             )
-            if was_running and (community := self.communities.get(wake.community)):
-                outcomes.settle_cut_short(self, community, wake, "The node stopped")
+            if was_running and wake.community == community.id:
+                with contained("settling a turn that was cut short"):
+                    outcomes.settle_cut_short(self, community, wake, "The node stopped")
 
     async def follow(self, community: Community) -> None:
         """Record a community's mentions for as long as the node is open, even if no agent runs."""
@@ -73,9 +79,14 @@ class Runner(Runtime):
         return community.id in self._admissions and self._admissions[community.id].is_caught_up()
 
     async def catch_up(self, community: Community) -> None:
-        """On a disk that takes no writes, this does not wait for it to be put right."""
-        while not (self.is_caught_up(community) or self.wakes.fault):
+        """This does not wait for a fault to be put right."""
+        while not (self.is_caught_up(community) or self.fault_in(community)):
             await self.changes.next().wait()
+
+    def fault_in(self, community: Community) -> str | None:
+        """Why its mentions cannot be recorded: a disk that takes no writes, or a log that cannot be read."""
+        admission = self._admissions.get(community.id)
+        return self.wakes.fault or (admission.fault if admission else None)
 
     async def revisit(self, agent: Agent, community: Community, after: int) -> None:
         """Give an agent that has just come to this node its mentions since that `seq`."""
@@ -83,6 +94,7 @@ class Runner(Runtime):
         await self._admissions[community.id].revisit(agent, after)
 
     def locate(self, wake: Wake) -> tuple[Agent, Community, Place]:
+        self.communities.require_open([wake.community])
         agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
         if agent is None or community is None:
             raise BuzzError("the agent of this wake is gone")
@@ -91,6 +103,8 @@ class Runner(Runtime):
     def obstacle(self, wake: Wake) -> str | None:
         """What keeps a queued wake waiting until the owner acts."""
         agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
+        if aside := self.communities.set_aside.get(wake.community):
+            return f"It waits: {aside.error()}." if wake.state in ("queued", "running") else None
         if not (wake.state == "queued" and agent and community):
             return None
         fault = self.wakes.fault and f"It waits, because {self.wakes.fault}."
@@ -185,7 +199,7 @@ class Runner(Runtime):
         elif wake.hold == "hops":
             wake.hops, wake.continued = 0, True
         elif wake.hold == "sender":
-            wake.edits_upto = self.locate(wake)[1].log.head
+            wake.let_through_at = self.locate(wake)[1].log.head
         await mark_held(self, wake, held=False)
         if wake.state == "held":
             await self._queue_again(wake)

@@ -28,7 +28,6 @@ TURN_SECONDS = 2 * 3600
 STANDALONE_SECONDS = 5 * 60
 _PULSE_SECONDS = 0.5
 _PULSES_PER_TYPING = 6
-_EFFECTS = ("edit", "delete", "move", "execute")  # ACP's kinds of tool call
 _BAD_ENDINGS = {
     "refusal": "The model refused to go on.",
     "max_tokens": "The model ran out of tokens.",
@@ -176,8 +175,7 @@ class Turn:
     def on_update(self, update: dict[str, Any]) -> None:
         self._transcript.observe(update)
         self._signals.observe(update)
-        # A trusted agent does not ask first, so this is the only sign that it has begun to act.
-        if update.get("kind") in _EFFECTS and self.agent.config.permissions == "trusted":
+        if self._open and self._open[0].acts_unasked(update):
             for wake in self._unsettled():
                 if not wake.acted:
                     wake.acted = True
@@ -246,18 +244,19 @@ class Turn:
             with trio.CancelScope(shield=True):
                 async with self._steering:  # one that is on its way in belongs to this turn
                     grant.wakes = []
-                await self._count_cost()
+                await self._count_cost(session)
 
     async def _prompt(self, session: Session, text: str) -> TurnResult:
         self._transcript.add("prompt", text)
         chosen = _owners_choices(self._runtime, self.wakes[0])
         result = await session.prompt(text, model=chosen.get("model"), thinking=chosen.get("effort"))
         record = self.record
-        record.usage = _sum(record.usage, result.usage)
+        record.usage += result.usage
         record.model, record.stop_reason = result.model, result.stop_reason
         return result
 
-    async def _count_cost(self) -> None:
+    async def _count_cost(self, session: Session) -> None:
+        self.record.usage += Usage(cost_usd=session.take_cost())  # of a prompt that failed
         for meter in self._runtime.hooks.meters:
             try:
                 await meter(self.record)
@@ -331,12 +330,3 @@ def _owners_choices(runtime: Runtime, wake: Wake) -> dict[str, str]:
     return {
         tag[0]: tag[2] for tag in tags if tag[0] in ("model", "effort", "queue") and tag[1:-1] == [wake.agent]
     }
-
-
-def _sum(first: Usage, second: Usage) -> Usage:
-    """Unknown stays unknown only if it is so in both."""
-    totals: dict[str, Any] = {}
-    for name in Usage.__struct_fields__:
-        known = [value for value in (getattr(first, name), getattr(second, name)) if value is not None]
-        totals[name] = sum(known) if known else None
-    return Usage(**totals)

@@ -39,7 +39,7 @@ class Wake(msgspec.Struct, kw_only=True, eq=False, omit_defaults=True):
     seq: int = 0  # the end of the history that goes with it
     at_ms: int = 0
     hops: int = 0  # agents' turns since a person spoke
-    edits_upto: int | None = None  # the `seq` at which the owner let a stranger's message through
+    let_through_at: int | None = None  # the `seq` at which the owner released a stranger's message
     continued: bool = False  # the owner let its chain go on, so `hops` began again
     lane: str = MENTION_LANE  # wakes that share any other lane run one at a time
 

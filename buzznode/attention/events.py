@@ -1,37 +1,32 @@
-"""Event watches: following a community's log, and delivering each match exactly once.
-
-A match waits in memory. A watch saves how far it has delivered with each wake, and the follower never
-saves a position past a match that still waits, so a restart finds in the log whatever had not gone out.
-"""
+"""Event watches: gathering matches into turns, and delivering each exactly once."""
 
 from collections import deque
 from itertools import islice
+from typing import Any
 
 import trio
 
-from buzznode.agents.admission import hops_after_last_turn, hops_of
-from buzznode.agents.runner import Runner
-from buzznode.attention.classifier import Classifier, event_input
+from buzznode.agents.hops import hops_after_last_turn, hops_of
+from buzznode.agents.prompts import clipped
+from buzznode.attention.classifier import INPUT_CHARACTERS, Classifier
 from buzznode.attention.delivery import Delivery, Observed
-from buzznode.attention.duty import Duty, Post
-from buzznode.attention.matching import Index, Selector, actor_of, may_hear
+from buzznode.attention.duty import Assignment, Duty
+from buzznode.attention.matching import Selector, actor_of, may_hear
 from buzznode.attention.objects import EventWatch
+from buzznode.chat.directory import directory_of
 from buzznode.community.community import Community
 from buzznode.nostr.event import Event, encode
-from buzznode.store.background import log_failure
+from buzznode.nostr.threads import thread_of
 from buzznode.store.entry import Entry
-from buzznode.store.settings import put_position, read_position
 
 MAX_BATCH_EVENTS = 64
 MAX_BATCH_BYTES = 65_536
 LONGEST_DEBOUNCE = 5  # times a watch's own, so that a channel that is never quiet is still heard
-_FOLLOWER = "watches"
-_SAVE_EVERY = 2000
 
 
 class EventDuty(Duty):
-    def __init__(self, post: Post, spec: EventWatch, classifier: Classifier) -> None:
-        super().__init__(post)
+    def __init__(self, assignment: Assignment, spec: EventWatch, classifier: Classifier) -> None:
+        super().__init__(assignment)
         self.spec = spec
         self.selector = Selector(spec, self)
         self.waiting: deque[int] = deque()  # the `seq` of each match that has not gone out
@@ -39,12 +34,12 @@ class EventDuty(Duty):
         self._classifier = classifier
         self._heard_at = 0.0
 
-    def hear(self, entry: Entry, now: float) -> None:
+    def hear(self, entry: Entry) -> None:
         if not entry.seq:
             self._ephemeral = [*self._ephemeral, entry][-MAX_BATCH_EVENTS:]
         elif entry.seq > self.watch.progress.through:
             self.waiting.append(entry.seq)
-        self._heard_at = now
+        self._heard_at = trio.current_time()
         self.nudge()
 
     async def run(self) -> None:
@@ -81,8 +76,10 @@ class EventDuty(Duty):
     def _hops_of(self, event: Event) -> int:
         actor = actor_of(event)
         if actor == event.pubkey or (actor and actor not in self.community.state.owners):
-            return hops_of(self.runner, self.community, self.watch.agent, event)
-        return hops_after_last_turn(self.runner, self.watch.agent)  # what the relay signs carries no count
+            return hops_of(self.runner.wakes, self.community, self.watch.agent, event)
+        return hops_after_last_turn(
+            self.runner.wakes, self.watch.agent
+        )  # what the relay signs carries no count
 
     def _take(self) -> tuple[list[Entry], int]:
         """One turn's worth, oldest first, and the `seq` that it reaches."""
@@ -104,65 +101,33 @@ class EventDuty(Duty):
 
     async def _classify(self, observed: Observed, entry: Entry) -> None:
         assert self.spec.classifier
-        subject = event_input(entry, self.community, self.watch.agent, self.runner.owner.pubkey)
+        subject = _classifier_input(entry, self.community, self.watch.agent, self.runner.owner.pubkey)
         observed.verdict = await self._classifier.ask(self.spec.classifier, subject)
 
 
-class Follower:
-    def __init__(self, runner: Runner, community: Community) -> None:
-        self._runner = runner
-        self._community = community
-        self._duties: list[EventDuty] = []
-        self._index: Index[EventDuty] | None = None
-        self._has_duties = trio.Event()
-        self.position = self._saved = read_position(runner.db, _FOLLOWER, community.id)
+def _classifier_input(entry: Entry, community: Community, agent: str, owner: str) -> dict[str, Any]:
+    def author(pubkey: str) -> dict[str, str]:
+        return {"role": "owner" if pubkey == owner else "other", "name": directory_of(community).name(pubkey)}
 
-    def serve(self, duties: list[EventDuty]) -> None:
-        if duties != self._duties:
-            self._duties, self._index = duties, None
-            self._has_duties.set()
-
-    async def run(self) -> None:
-        log = self._community.log
-        with log.listening(self._on_broadcast):
-            try:
-                while True:
-                    await self._skip_unwatched()
-                    batch = await log.after(self.position)
-                    self._match(batch.entries)
-                    self.position = batch.upto
-                    if self.position - self._saved > _SAVE_EVERY:
-                        self._save()
-            finally:
-                self._save()
-
-    async def _skip_unwatched(self) -> None:
-        while not self._duties:
-            self._has_duties = trio.Event()
-            await self._has_duties.wait()
-        if self._index is None:
-            self.position = max(self.position, min(duty.watch.progress.through for duty in self._duties))
-
-    def _on_broadcast(self, entries: list[Entry]) -> None:
-        if self._duties and entries and not entries[0].seq:
-            self._match(entries)
-
-    def _match(self, entries: list[Entry]) -> None:
-        if self._index is None:
-            self._index = Index(duty.selector for duty in self._duties)
-        matching, owner, now = self._index.matching, self._runner.owner.pubkey, trio.current_time()
-        for entry in entries:
-            if found := matching(entry):
-                agents = {duty.watch.agent for duty in found}
-                hearing = {agent for agent in agents if may_hear(agent, owner, entry, self._community)}
-                for duty in found:
-                    if duty.watch.agent in hearing:
-                        duty.hear(entry, now)
-
-    def _save(self) -> None:
-        if self._saved != self.position:
-            self._saved = self.position
-            safe = min([self.position, *(duty.waiting[0] - 1 for duty in self._duties if duty.waiting)])
-            self._runner.db.submit(
-                lambda db: put_position(db, _FOLLOWER, self._community.id, safe), log_failure
-            )
+    event, thread, mentioned = entry.event, thread_of(entry.event), set(entry.event.values("p"))
+    parent = community.log.get(thread.parent) if thread else None
+    facts = {name: getattr(event, name) for name in ("id", "pubkey", "created_at", "kind")}
+    tags = [[value[:200] for value in tag[:4]] for tag in event.tags[:32]]
+    return {
+        "event": facts | {"tags": tags, "content": clipped(event.content, INPUT_CHARACTERS)},
+        "author": author(event.pubkey),
+        "context": {
+            "channel": {"name": community.state.channels[entry.channel or ""].name},
+            "mentions": {
+                "agent": agent in mentioned,
+                "owner": owner in mentioned,
+                "others": bool(mentioned - {agent, owner}),
+            },
+            "thread": {
+                "is_reply": thread is not None,
+                "parent": {"author": author(parent.event.pubkey), "content": parent.event.content[:600]}
+                if parent and parent.channel == entry.channel
+                else None,
+            },
+        },
+    }

@@ -88,6 +88,14 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True):
     cache_write: int | None = None
     cost_usd: float | None = None
 
+    def __add__(self, other: "Usage") -> "Usage":
+        """A figure stays unknown only if it is so in both."""
+        totals: dict[str, Any] = {}
+        for name in self.__struct_fields__:
+            known = [value for value in (getattr(self, name), getattr(other, name)) if value is not None]
+            totals[name] = sum(known) if known else None
+        return Usage(**totals)
+
 
 class TurnResult(msgspec.Struct, frozen=True, kw_only=True):
     stop_reason: str  # ACP's: end_turn, cancelled, refusal, max_tokens, max_turn_requests
@@ -116,6 +124,12 @@ class Session(Protocol):
 
         Raises `AgentError` if the agent reports a failure, dies or stays silent too long.
         """
+
+    def take_cost(self) -> float | None:
+        """What the agent has said it spent, and no turn's result has carried."""
+
+    def acts_unasked(self, update: dict[str, Any]) -> bool:
+        """Whether this begins a tool call that may change something, and that `permit` may never hear of."""
 
     async def steer(self, text: str) -> bool:
         """Add text to the running turn. False if that did not happen, for whatever reason."""

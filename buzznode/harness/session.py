@@ -22,6 +22,7 @@ HANDSHAKE_SECONDS = 60
 REQUEST_SECONDS = 30
 CANCEL_SECONDS = 10
 CANCEL_ATTEMPTS = 5  # an agent can miss a cancel that comes before its turn is under way
+_HARMLESS = ("read", "search", "think", "fetch")  # ACP's kinds of tool call
 
 log = logging.getLogger(__name__)
 
@@ -80,10 +81,19 @@ class AcpSession:
             text = f"{self._spec.system_prompt}\n\n{text}"
         result = await self._run(text, {MODEL: model, THINKING: thinking})
         self._persona_due &= result.stop_reason == "cancelled"  # it may not have been read
-        # Taken here alone, so that what compacting cost is charged with the next turn.
-        if (cost := self._meter.take_cost()) is None:
+        # Not in `_run`, so that what compacting cost is charged with the next turn.
+        if (cost := self.take_cost()) is None:
             return result
         return replace(result, usage=replace(result.usage, cost_usd=cost))
+
+    def take_cost(self) -> float | None:
+        return self._meter.take_cost()
+
+    def acts_unasked(self, update: Json) -> bool:
+        if update.get("sessionUpdate") != "tool_call" or (self._kind.asks and not self._spec.trusted):
+            return False
+        call, adapter = update | {"firstTitle": update.get("title")}, self._adapter
+        return not (call.get("kind") in _HARMLESS or adapter.is_buzz_tool(call) or adapter.is_private(call))
 
     async def steer(self, text: str) -> bool:
         if self._turn and self._turn.prompted and not self._turn.cancelled:

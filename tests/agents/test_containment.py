@@ -5,7 +5,7 @@ import sys
 import pytest
 import trio.testing
 
-from buzznode.agents import admission, lanes, turn
+from buzznode.agents import lanes, mentions, turn
 from buzznode.agents.folders import Binding
 from buzznode.agents.signals import Signals
 from buzznode.community.replication import replicate
@@ -31,7 +31,7 @@ def fail_once(monkeypatch, holder, name):
 @pytest.mark.parametrize(
     ("holder", "name", "state"),
     [
-        (admission, "first_match", "refused"),
+        (mentions, "first_match", "refused"),
         (lanes, "place_of", "failed"),
         (turn, "brief", "failed"),
         (Signals, "finish", "answered"),

@@ -143,3 +143,13 @@ async def test_a_release_does_not_cover_what_the_sender_edits_in_afterwards(node
 
     await node.wake_in(event.id, "answered")
     assert (await node.texts())[-1] == "heard harmless"
+
+
+async def test_a_waiting_mention_is_held_once_the_agent_no_longer_answers_its_sender(node):
+    agent = await node.add_agent("Echo", on_request("", reply()), respond_to="anyone", stopped=True)
+    await node.community.publish(event := mention(node, await enrol(node.community), agent))
+    await node.wake_in(event.id, "queued")
+
+    await node.call("agent.edit", agent="Echo", settings={"respond_to": "owner-only", "stopped": False})
+
+    assert (await node.wake_in(event.id, "held", "answered")).hold == "sender"

@@ -144,3 +144,12 @@ async def test_a_teammate_sees_that_a_spent_budget_holds_their_mention(node):
     await until_marks([HELD_EMOJI])
     await node.call("agent.edit", agent="Echo", settings={"daily_turns": 1})
     await until_marks([])
+
+
+async def test_what_a_failed_turn_cost_counts_against_the_budget(node):
+    await node.add_agent("Dear", on_request("", {"usage": {"cost_usd": 30}}, {"fail": "out of ink"}))
+    await node.ask("@Dear 1")
+
+    (wake,) = node.wakes(await node.ask("@Dear 2"))
+
+    assert (wake.hold, len(node.prompts("Dear"))) == ("budget", 1)

@@ -9,6 +9,7 @@ import trio
 from buzznode.agents import outcomes
 from buzznode.errors import BuzzError
 from tests.support.community import enrol
+from tests.support.harness import odd_agent
 from tests.support.node import on_request, reply, running_node
 
 WORK = {"write": "begun.txt", "text": "x"}
@@ -237,3 +238,24 @@ async def test_a_steer_counts_against_the_same_cap_as_a_crash(node, tmp_path):
 
     await node.wake_in(extra, "failed")
     assert sum('Request: "@Frail extra' in prompt for prompt in node.prompts("Frail")) == 3
+
+
+@pytest.mark.parametrize(
+    ("permissions", "call", "attempts"),
+    [
+        ("ask", {"kind": "execute"}, 1),
+        ("trusted", {"kind": "other"}, 1),
+        ("trusted", {"kind": "read"}, 2),
+        ("trusted", {"kind": "other", "name": "mcp__buzz__read"}, 2),
+    ],
+)
+async def test_a_turn_that_may_have_acted_without_asking_is_not_repeated(
+    node, monkeypatch, permissions, call, attempts
+):
+    monkeypatch.setattr(outcomes, "MAX_ATTEMPTS", 2)
+    crash = f"def exec(code): update('tool_call', toolCallId='t', **{call}); os._exit(3)"
+    await node.add_agent("Bold", type="acp", command=odd_agent(crash), permissions=permissions)
+
+    (wake,) = node.wakes(await node.ask("@Bold hello"))
+
+    assert (wake.state, wake.attempts) == ("failed", attempts)

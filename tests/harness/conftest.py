@@ -1,12 +1,9 @@
-import sys
-from pathlib import Path
-
 import pytest
 import trio.testing
 
 from buzznode.harness.launcher import Launcher
 from buzznode.home import Home
-from tests.support.harness import McpServer, session_spec
+from tests.support.harness import McpServer, odd_agent, session_spec
 
 
 @pytest.fixture(autouse=True)
@@ -38,11 +35,8 @@ def mcp():
 
 @pytest.fixture
 def odd(tmp_path):
-    """Makes the spec of an agent that runs `at_start`, and then each prompt, as Python."""
-
     def spec(at_start="", kind="acp", **fields):
-        command = (sys.executable, "-S", str(Path(__file__).with_name("odd_agent.py")), at_start)
-        return session_spec(tmp_path, kind, command=command, **fields)
+        return session_spec(tmp_path, kind, command=odd_agent(at_start), **fields)
 
     return spec
 

@@ -71,6 +71,9 @@ class FakeSession:
             raise AgentError(self._rig.failure)
         return TurnResult(stop_reason="end_turn", text="")
 
+    def take_cost(self):
+        return None
+
     async def steer(self, text):
         return False
 

@@ -1,8 +1,10 @@
 """For tests of the harness alone: a minimal `buzz` MCP server, and a listener that takes notes."""
 
 import json
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import psutil
 import trio
@@ -102,6 +104,11 @@ class Notes:
         while not condition():
             self._news = trio.Event()
             await self._news.wait()
+
+
+def odd_agent(at_start=""):
+    """The command of an agent that runs `at_start`, and then each prompt, as Python."""
+    return sys.executable, "-S", str(Path(__file__).with_name("odd_agent.py")), at_start
 
 
 def session_spec(folder, kind, mcp_url="", **fields):

@@ -36,6 +36,7 @@ class Departure:
     async def delete(self, agent: Agent, shown: Community) -> None:
         """Leave every community, `shown` last and only once the others are done. Then erase the key."""
         runner = self.runner
+        runner.communities.require_open(agent.communities)
         agent = await runner.agents.mark_leaving(agent.pubkey, None)
         await self._stopped(agent, None)
         failures: list[str] = []

@@ -21,7 +21,7 @@ def receive():
     return json.loads(sys.stdin.readline() or sys.exit())
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
 
 
