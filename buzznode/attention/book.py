@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from buzznode.attention.objects import SourceWatch, Spec, Timer
 from buzznode.nostr.event import encode
 from buzznode.store.database import Connection, Database
+
+T = TypeVar("T")
 
 
 class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,12 +33,20 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     next_due: int | None = None
     retry_at: int | None = None  # takes the place of `next_due` for an occurrence that was given back
     is_unsettled: bool = False  # the last occurrence may yet be given back
+    is_given_back: bool = False  # it was, and counts after all if its wake does run
     # A source
     completed: bool = False
     output: str = ""  # the end of it, for the owner
     state: Any = None  # the provider's own
     approved: str = ""  # the action that the owner allowed
     hops: int = 0  # of its first wake
+
+    def given_back(self, retry_at: int) -> "Progress":
+        """A timer's, with its last occurrence unused."""
+        return replace(self, used=self.used - 1, retry_at=retry_at, is_unsettled=False, is_given_back=True)
+
+    def state_as(self, shape: type[T]) -> T | None:
+        return None if self.state is None else msgspec.convert(self.state, shape)
 
 
 @dataclass(eq=False)
@@ -127,7 +138,7 @@ class Book:
         self._on_change(agent)
 
     async def put(self, watch: Watch) -> None:
-        await self._put([watch], lambda db: None)
+        await self._put([watch])
         self._on_change(watch.agent)
 
     async def remove(self, agent: str, community: str, key: str) -> None:
@@ -168,7 +179,9 @@ class Book:
             del self.shelves[key]
         self._on_change(agent)
 
-    async def _put(self, watches: Sequence[Watch], also: Callable[[Connection], object]) -> None:
+    async def _put(
+        self, watches: Sequence[Watch], also: Callable[[Connection], object] = lambda db: None
+    ) -> None:
         rows = [(*watch.key, watch.revision, encode(watch.spec), encode(watch.progress)) for watch in watches]
 
         def write(db: Connection) -> None:

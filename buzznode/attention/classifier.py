@@ -7,22 +7,17 @@ from urllib.parse import urlsplit
 import msgspec
 import trio
 
-from buzznode.agents.prompts import clipped, quoted
+from buzznode.agents.prompts import quoted
 from buzznode.attention.delivery import Answer, Verdict
 from buzznode.attention.objects import Questions
-from buzznode.chat.directory import directory_of
-from buzznode.community.community import Community
 from buzznode.errors import BuzzError
-from buzznode.nostr.threads import thread_of
 from buzznode.store.database import Connection, Database
-from buzznode.store.entry import Entry
 from buzznode.store.keys import Keys
 from buzznode.store.settings import put_setting, read_setting
 
 ANSWER_SECONDS = 60  # a local server may first have to load the model
 PARALLEL_CALLS = 4  # it answers few at once, and the wait for a place does not count against the deadline
 INPUT_CHARACTERS = 8000
-MAX_REPLY_BYTES = 1 << 20
 NOT_CONFIGURED = "no classifier model is configured"
 _NAME = "classifier"
 _INSTRUCTIONS = (
@@ -44,6 +39,7 @@ class Classifier:
         self.error = ""  # of the latest call
         self._db = db
         self._keys = keys
+        self._key = keys.secret(_NAME)  # changes together with `model`, which the saved one does not
         self._calls = trio.CapacityLimiter(PARALLEL_CALLS)
         self._tls: Any = None
 
@@ -53,58 +49,37 @@ class Classifier:
 
     async def configure(self, url: str, model: str, api_key: str = "") -> None:
         """An empty `url` removes it. The key goes with the URL, so that no other server is ever sent it."""
-        chosen, api_key = Model(), api_key.strip()
+        chosen, key = Model(), ""
         if url := url.strip().rstrip("/"):
-            chosen = Model(_checked(url), model.strip())
+            chosen, key = Model(_checked(url), model.strip()), api_key.strip()
             if not chosen.model:
                 raise BuzzError("name the model that the server should use")
-            if not (api_key.isascii() and api_key.isprintable()):
+            if not (key.isascii() and key.isprintable()):
                 raise BuzzError("the key has characters that no key has; enter it again")
 
         def save(db: Connection) -> None:
             put_setting(db, _NAME, chosen)
-            self._keys.put_secret(db, _NAME, api_key if url else "")
+            self._keys.put_secret(db, _NAME, key)
 
         await self._db.write(save)
-        self.model, self.error = chosen, ""
+        self.model, self._key, self.error = chosen, key, ""
 
     async def ask(self, asked: Questions, subject: dict[str, Any]) -> Verdict:
         async with self._calls:
             if not self.model.url:
                 return Verdict(unchecked=NOT_CONFIGURED)
             try:
-                verdict = _verdict(asked, await self._complete(asked, subject))
+                verdict = _verdict(asked, await self._complete(_request(self.model, asked, subject)))
             except BuzzError as error:
                 verdict = Verdict(unchecked=str(error))
         self.error = verdict.unchecked
         return verdict
 
-    async def _complete(self, asked: Questions, subject: dict[str, Any]) -> bytes:
+    async def _complete(self, request: dict[str, Any]) -> bytes:
         import httpx
 
-        questions = {
-            name: {k: v for k, v in msgspec.to_builtins(question).items() if k != "threshold"}
-            for name, question in asked.questions.items()
-        }
-        schema = {
-            "type": "object",
-            "properties": {name: {"type": "number"} for name in questions},
-            "required": list(questions),
-            "additionalProperties": False,
-        }
-        request = {
-            "model": self.model.model,
-            "messages": [
-                {"role": "system", "content": f"{_INSTRUCTIONS}\n\nQuestions: {quoted(questions)}"},
-                {"role": "user", "content": quoted(subject)},
-            ],
-            "response_format": {
-                "type": "json_schema",
-                "json_schema": {"name": "answers", "strict": True, "schema": schema},
-            },
-        }
-        key, url = self._keys.secret(_NAME), f"{self.model.url}/chat/completions"
-        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        url = f"{self.model.url}/chat/completions"
+        headers = {"Authorization": f"Bearer {self._key}"} if self._key else {}
         self._tls = self._tls or httpx.create_ssl_context()
         try:
             with trio.fail_after(ANSWER_SECONDS):
@@ -120,35 +95,7 @@ class Classifier:
             raise BuzzError(f"the model's server could not be reached ({type(error).__name__})") from None
         if response.status_code != 200:
             raise BuzzError(f"the model's server answered with HTTP {response.status_code}")
-        return response.content[:MAX_REPLY_BYTES]
-
-
-def event_input(entry: Entry, community: Community, agent: str, owner: str) -> dict[str, Any]:
-    def author(pubkey: str) -> dict[str, str]:
-        return {"role": "owner" if pubkey == owner else "other", "name": directory_of(community).name(pubkey)}
-
-    event, thread, mentioned = entry.event, thread_of(entry.event), set(entry.event.values("p"))
-    parent = community.log.get(thread.parent) if thread else None
-    facts = {name: getattr(event, name) for name in ("id", "pubkey", "created_at", "kind")}
-    tags = [[value[:200] for value in tag[:4]] for tag in event.tags[:32]]
-    return {
-        "event": facts | {"tags": tags, "content": clipped(event.content, INPUT_CHARACTERS)},
-        "author": author(event.pubkey),
-        "context": {
-            "channel": {"name": community.state.channels[entry.channel or ""].name},
-            "mentions": {
-                "agent": agent in mentioned,
-                "owner": owner in mentioned,
-                "others": bool(mentioned - {agent, owner}),
-            },
-            "thread": {
-                "is_reply": thread is not None,
-                "parent": {"author": author(parent.event.pubkey), "content": parent.event.content[:600]}
-                if parent and parent.channel == entry.channel
-                else None,
-            },
-        },
-    }
+        return response.content
 
 
 def _checked(url: str) -> str:
@@ -159,6 +106,30 @@ def _checked(url: str) -> str:
     except ValueError:
         pass
     raise BuzzError("the URL must look like http://127.0.0.1:11434/v1")
+
+
+def _request(model: Model, asked: Questions, subject: dict[str, Any]) -> dict[str, Any]:
+    questions = {
+        name: {k: v for k, v in msgspec.to_builtins(question).items() if k != "threshold"}
+        for name, question in asked.questions.items()
+    }
+    schema = {
+        "type": "object",
+        "properties": {name: {"type": "number"} for name in questions},
+        "required": list(questions),
+        "additionalProperties": False,
+    }
+    return {
+        "model": model.model,
+        "messages": [
+            {"role": "system", "content": f"{_INSTRUCTIONS}\n\nQuestions: {quoted(questions)}"},
+            {"role": "user", "content": quoted(subject)},
+        ],
+        "response_format": {
+            "type": "json_schema",
+            "json_schema": {"name": "answers", "strict": True, "schema": schema},
+        },
+    }
 
 
 def _verdict(asked: Questions, reply: bytes) -> Verdict:

@@ -12,6 +12,10 @@ class Answer(msgspec.Struct):
     probability: float
     threshold: float
 
+    @property
+    def is_yes(self) -> bool:
+        return self.probability >= self.threshold
+
 
 class Verdict(msgspec.Struct, omit_defaults=True):
     """The classifier's."""
@@ -21,7 +25,7 @@ class Verdict(msgspec.Struct, omit_defaults=True):
 
     @property
     def passes(self) -> bool:
-        return bool(self.unchecked) or any(a.probability >= a.threshold for a in self.answers.values())
+        return bool(self.unchecked) or any(answer.is_yes for answer in self.answers.values())
 
 
 class Observed(msgspec.Struct, omit_defaults=True):

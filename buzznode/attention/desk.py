@@ -1,10 +1,7 @@
 """One agent's Interests and watches in one community, as its tools, its owner and plugins change them."""
 
-import json
-import re
 import time
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,7 +13,6 @@ from buzznode.attention import address
 from buzznode.attention.book import Progress, Shelf, Watch
 from buzznode.attention.classifier import NOT_CONFIGURED
 from buzznode.attention.objects import (
-    UUID_PATTERN,
     EventWatch,
     Invalid,
     SourceWatch,
@@ -28,15 +24,15 @@ from buzznode.attention.objects import (
 )
 from buzznode.attention.overview import wake_for_owner, watch_for_owner
 from buzznode.attention.service import Attention
-from buzznode.attention.timers import due_after
+from buzznode.attention.shorthand import resolved
+from buzznode.attention.state_tokens import check_token, with_token
+from buzznode.attention.timers import due_after, first_due
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
-from buzznode.nostr.event import encode, is_hex32
+from buzznode.nostr.event import encode
 
 MAX_INTERESTS = MAX_WATCHES = 100
 MAX_TOTAL_BYTES = 1 << 20
-_LONGEST_LIST = 100  # of channels or authors; a longer one is refused without looking up its names
-ABSENT = "object-v1:absent"
 _CLOCK_SLACK_SECONDS = 60  # an agent's "now" is as old as its prompt
 
 Json = dict[str, Any]
@@ -104,13 +100,13 @@ class Desk:
 
     def show_interest(self, key: str) -> Json:
         instructions = self._shelf.interests.get(key)
-        return _answer(
+        return with_token(
             None if instructions is None else {"id": key, "type": "interest", "instructions": instructions}
         )
 
     def show_watch(self, key: str, *, interest: str | None = None) -> Json:
         if (watch := self._guarded(key, interest)) is None:
-            return _answer(None)
+            return with_token(None)
         shown = {"id": key, **msgspec.to_builtins(watch.spec), "status": watch.status}
         if isinstance(watch.spec, Timer):
             shown |= {"used": watch.progress.used, "next_due": None if watch.is_spent else watch.due}
@@ -123,16 +119,12 @@ class Desk:
             "last_error": watch.progress.error,
             "last_woke_at": watch.progress.last_woke_at,
         }
-        return _answer(shown) | {name: value for name, value in extras.items() if value}
+        return with_token(shown) | {name: value for name, value in extras.items() if value}
 
     def source_state(self, key: str, shape: type[T]) -> T | None:
         """What the source of this watch last saved."""
         watch = self._shelf.watches.get(key)
-        return (
-            msgspec.convert(watch.progress.state, shape)
-            if watch and watch.progress.state is not None
-            else None
-        )
+        return watch.progress.state_as(shape) if watch else None
 
     def overview(self) -> list[Json]:
         """Each Interest with its watches, in words for the owner."""
@@ -149,9 +141,9 @@ class Desk:
             for key, text in self.interests().items()
         ]
 
-    def history(self, limit: int, watch: str | None = None) -> list[Json]:
+    async def history(self, limit: int, watch: str | None = None) -> list[Json]:
         """The latest wakes, newest first."""
-        wakes = self._attention.history(self._agent.pubkey, self._community.id, limit, watch)
+        wakes = await self._attention.history(self._agent.pubkey, self._community.id, limit, watch)
         return [wake_for_owner(wake, self._attention.runner) for wake in wakes]
 
     # Interests
@@ -160,7 +152,7 @@ class Desk:
         check_id(key)
         check_text("instructions", instructions)
         async with self._book.editing:
-            _check_state(self.show_interest(key), expected)
+            check_token(self.show_interest(key), expected)
             if len(self._shelf.interests.keys() | {key}) > MAX_INTERESTS:
                 raise Invalid(f"you have {MAX_INTERESTS} Interests already; remove one")
             self._check_room(instructions, self._shelf.interests.get(key, ""))
@@ -169,7 +161,7 @@ class Desk:
     async def remove_interest(self, key: str, *, expected: str | None = None) -> None:
         async with self._book.editing:
             self._check_interest(key)
-            _check_state(self.show_interest(key), expected)
+            check_token(self.show_interest(key), expected)
             if held := [watch.id for watch in self._shelf.watches.values() if watch.spec.interest_id == key]:
                 raise BuzzError(f"invalid-operation: first remove its watches: {', '.join(held)}")
             await self._book.put_interest(self._agent.pubkey, self._community.id, key, None)
@@ -196,16 +188,11 @@ class Desk:
                 raise BuzzError(f"conflict: there is already a watch {key!r}; `watch_update` changes it")
             if key in self._shelf.damaged:
                 raise BuzzError(f"conflict: the saved watch {key!r} is damaged; use another id")
-            _check_state(_answer(None), expected)
+            check_token(with_token(None), expected)
             if len(self._shelf.watches) >= MAX_WATCHES:
                 raise Invalid(f"you have {MAX_WATCHES} watches already; remove one")
             spec = self._checked(given, None)
-            progress = Progress(
-                through=self._community.log.head if isinstance(spec, EventWatch) else 0,
-                next_due=_first_due(spec) if isinstance(spec, Timer) else None,
-                state=msgspec.to_builtins(state),
-                hops=self._hops if isinstance(spec, SourceWatch) else 0,
-            )
+            progress = self._first_progress(spec, state)
             await self._book.put(Watch(self._agent.pubkey, self._community.id, key, spec, progress))
 
     async def update_watch(
@@ -246,7 +233,9 @@ class Desk:
                 raise BuzzError("invalid-operation: only a timer is rearmed; use `watch_enable`")
             watch = self._rewritten(old, {**fields, "enabled": True, "armed_at": max(at or 0, now)}, ())
             assert isinstance(watch.spec, Timer)
-            watch.progress = replace(watch.progress, next_due=_first_due(watch.spec), retry_at=None)
+            watch.progress = replace(
+                watch.progress, next_due=first_due(watch.spec), retry_at=None, is_given_back=False
+            )
             if watch.is_spent:
                 raise BuzzError(
                     f"invalid-operation: it would still be spent; it has used {watch.progress.used} "
@@ -255,7 +244,7 @@ class Desk:
             await self._book.put(watch)
 
     async def ring_timer(self, key: str) -> None:
-        """Have its next occurrence now, in place of at its time."""
+        """Have an occurrence now. Later ones keep their times."""
         async with self._book.editing:
             old = self._existing(key, None, None)
             if not old.is_armed_timer:
@@ -287,7 +276,7 @@ class Desk:
     def _existing(self, key: str, expected: str | None, interest: str | None) -> Watch:
         if (watch := self._guarded(key, interest)) is None:
             raise BuzzError(f"not-found: there is no watch {key!r}")
-        _check_state(self.show_watch(key), expected)
+        check_token(self.show_watch(key), expected)
         return watch
 
     def _check_interest(self, key: str) -> None:
@@ -303,7 +292,7 @@ class Desk:
     def _condition(self, watch: Watch) -> str:
         if isinstance(watch.spec, SourceWatch) and watch.spec.provider not in self._attention.providers:
             return f"No plugin that is on provides {watch.spec.provider}."
-        duty = self._attention.duties.get(watch.key)
+        duty = self._attention.roster and self._attention.roster.duties.get(watch.key)
         return duty.condition if duty else ""
 
     def _rewritten(self, old: Watch, fields: Mapping[str, Any], clear: Sequence[str]) -> Watch:
@@ -313,84 +302,35 @@ class Desk:
         kept = {name: value for name, value in msgspec.to_builtins(old.spec).items() if name not in dropped}
         was, spec = old.spec, self._checked(kept | dict(fields), old.spec)
         watch = self._attention.revised(old, spec)
-        if isinstance(spec, SourceWatch) and isinstance(was, SourceWatch):
-            is_same = (spec.provider, spec.config) == (was.provider, was.config)
+        if isinstance(spec, SourceWatch):
             # An agent may have rewritten the script that the same command runs.
             approved = "" if self._caller else old.progress.approved
-            state = old.progress.state if is_same else None
+            state = old.progress.state if spec.is_same_source(was) else None
             watch.progress = Progress(state=state, approved=approved, hops=self._hops)
-        elif (
-            isinstance(spec, Timer)
-            and isinstance(was, Timer)
-            and (spec.cron, spec.timezone) != (was.cron, was.timezone)
-        ):
-            watch.progress = replace(
-                watch.progress, next_due=due_after(spec, int(time.time()), int(time.time()))
-            )
+        elif isinstance(spec, Timer) and not spec.has_same_cron(was):
+            now = int(time.time())
+            watch.progress = replace(watch.progress, next_due=due_after(spec, now, now))
         return watch
 
     def _checked(self, fields: Json, old: Spec | None) -> Spec:
-        spec = spec_from({name: self._resolved(name, value) for name, value in fields.items()})
+        spec = spec_from({name: resolved(self._member, name, value) for name, value in fields.items()})
         self._check_room(spec, old)
         # A watch whose plugin has gone can still be paused, moved or renamed.
-        if isinstance(spec, SourceWatch) and not (
-            isinstance(old, SourceWatch) and (old.provider, old.config) == (spec.provider, spec.config)
-        ):
+        if isinstance(spec, SourceWatch) and not spec.is_same_source(old):
             if spec.provider not in self._attention.providers:
                 raise Invalid(f"`provider` {spec.provider} is not among those that `attention_sources` lists")
             try:
                 self._attention.providers[spec.provider].check(spec.config)
             except BuzzError as error:
                 raise Invalid(f"`config`: {error}") from None
-        if (
-            isinstance(spec, Timer)
-            and old is None
-            and spec.expires_at is not None
-            and spec.expires_at <= (_first_due(spec) or 0)
-        ):
-            raise Invalid(f"`expires_at` comes before it first falls due, at {_first_due(spec)}")
         return spec
 
-    def _resolved(self, field: str, value: Any) -> Any:
-        """What is stored for a value that a tool may give in a handier form."""
-        member = self._member
-        try:
-            match field, value:
-                case "since", "now":
-                    return int(time.time())
-                case "max_occurrences" | "expires_at", "unbounded":
-                    return None
-                case "channel", str() if not re.fullmatch(UUID_PATTERN, value):
-                    return member.channel(value).id
-                case "root", str() if not is_hex32(value):
-                    return member.event(value).event.id
-                case "channels", list() if len(value) <= _LONGEST_LIST:
-                    return [
-                        each if re.fullmatch(UUID_PATTERN, each) else member.channel(each).id
-                        for each in value
-                    ]
-                case "authors" | "exclude_authors", list() if len(value) <= _LONGEST_LIST:
-                    return [each if is_hex32(each) else member.directory.find(each) for each in value]
-        except BuzzError as error:
-            raise Invalid(f"`{field}`: {error}") from None
-        return value
-
-
-def _first_due(timer: Timer) -> int | None:
-    return due_after(timer, timer.armed_at, timer.armed_at)
-
-
-def _answer(shown: Json | None) -> Json:
-    if shown is None:
-        return {"result": "not-found", "expected_state": ABSENT, "object": None}
-    canonical = json.dumps(shown, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    token = f"object-v1:{sha256(canonical.encode()).hexdigest()}"
-    return {"result": "found", "expected_state": token, "object": shown}
-
-
-def _check_state(answer: Json, expected: str | None) -> None:
-    if expected not in (None, answer["expected_state"]):
-        advice = (
-            f"to create it, give {ABSENT}" if answer["object"] is None else "show it again, and use that one"
-        )
-        raise BuzzError(f"conflict: `expected_state` is not the current one; {advice}")
+    def _first_progress(self, spec: Spec, state: object) -> Progress:
+        if isinstance(spec, EventWatch):
+            return Progress(through=self._community.log.head)
+        if isinstance(spec, SourceWatch):
+            return Progress(state=msgspec.to_builtins(state), hops=self._hops)
+        due = first_due(spec)
+        if spec.expires_at is not None and spec.expires_at <= (due or 0):
+            raise Invalid(f"`expires_at` comes before it first falls due, at {due}")
+        return Progress(next_due=due)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from buzznode.agents.runner import Runner
 from buzznode.agents.wakes import Hold, Wake
 from buzznode.attention.address import obstacle
-from buzznode.attention.book import Book, Watch, put_progress
+from buzznode.attention.book import Book, Progress, Watch, put_progress
 from buzznode.attention.delivery import SOURCE, Delivery
 from buzznode.community.community import Community
 from buzznode.nostr.event import encode
@@ -20,9 +20,7 @@ from buzznode.nostr.threads import root_of
 SUCCESSES = ("answered", "silent")
 
 
-class Post(NamedTuple):
-    """Where a duty is done."""
-
+class Assignment(NamedTuple):
     runner: Runner
     book: Book
     community: Community
@@ -32,8 +30,8 @@ class Post(NamedTuple):
 class Duty:
     WAITS_BEHIND: tuple[Hold, ...] = ("budget",)
 
-    def __init__(self, post: Post) -> None:
-        self.runner, self.book, self.community, self.watch = post
+    def __init__(self, assignment: Assignment) -> None:
+        self.runner, self.book, self.community, self.watch = assignment
         self.scope = trio.CancelScope()
         self.condition = ""  # what it waits for, or what went wrong, if that is worth telling
         self._open: dict[int, Wake] = {}
@@ -77,19 +75,22 @@ class Duty:
         ):
             await log.after(log.head)
 
+    def announce(self) -> None:
+        self.runner.changes.notify("attention", self.watch.agent)
+
     def set_condition(self, condition: str) -> None:
         if condition != self.condition:
             self.condition = condition
-            self.runner.changes.notify("attention", self.watch.agent)
+            self.announce()
 
     def last_wake(self) -> Wake | None:
         return next(iter(self.runner.wakes.caused_by([self.watch.progress.last_wake])), None)
 
-    async def save(self, **changes: Any) -> None:
-        progress = replace(self.watch.progress, **changes)
+    async def save(self, base: Progress | None = None, **changes: Any) -> None:
+        progress = replace(base or self.watch.progress, **changes)
         await self.runner.db.write(lambda db: put_progress(db, self.watch, progress))
         self.watch.progress = progress
-        self.runner.changes.notify("attention", self.watch.agent)
+        self.announce()
 
     def new_wake(self, delivery: Delivery, hops: int = 0) -> Wake:
         watch, log = self.watch, self.community.log

@@ -61,10 +61,6 @@ class _Watch(_Strict, frozen=True, kw_only=True, tag_field="type"):
     channel: _Uuid | None = None
     root: _Hex | None = None
 
-    @property
-    def type(self) -> str:
-        return str(self.__struct_config__.tag)
-
 
 class EventWatch(_Watch, frozen=True, kw_only=True, tag="event"):
     since: Annotated[int, Meta(ge=1, le=MAX_TIMESTAMP)]
@@ -88,12 +84,21 @@ class Timer(_Watch, frozen=True, kw_only=True, tag="timer"):
     max_occurrences: Annotated[int, Meta(ge=1, le=MAX_TIMESTAMP)] | None
     expires_at: _Time | None
 
+    def has_same_cron(self, other: object) -> bool:
+        return isinstance(other, Timer) and (self.cron, self.timezone) == (other.cron, other.timezone)
+
 
 class SourceWatch(_Watch, frozen=True, kw_only=True, tag="source"):
     provider: Annotated[str, Meta(pattern=rf"^{PROVIDER_PATTERN}\Z")]
     config: dict[str, Any]
     name: str | None = None
     classifier: Questions | None = None
+
+    def is_same_source(self, other: object) -> bool:
+        return isinstance(other, SourceWatch) and (self.provider, self.config) == (
+            other.provider,
+            other.config,
+        )
 
 
 Spec = EventWatch | Timer | SourceWatch
@@ -155,15 +160,16 @@ def _check_selectors(watch: EventWatch) -> None:
             raise Invalid(f"`{field}` names the same thing twice")
     if watch.kinds and WATCHED_KINDS.isdisjoint(watch.kinds):
         raise Invalid("`kinds` names nothing that is posted in a channel; a message is 9, a reaction 7")
-    for key, wanted in (watch.tags or {}).items():
+    _check_tags(watch.tags or {})
+
+
+def _check_tags(tags: Mapping[str, list[str]]) -> None:
+    for key, wanted in tags.items():
         if not re.fullmatch("[a-gi-zA-Z]", key):
             raise Invalid(f"a key of `tags` is one letter other than h, not {key[:40]!r}")
         if any(len(value.encode()) > 1024 for value in wanted):
             raise Invalid(f"a value of `tags.{key}` is longer than 1024 bytes")
-    if (
-        sum(len(value.encode()) for wanted in (watch.tags or {}).values() for value in wanted)
-        > MAX_TEXT_BYTES
-    ):
+    if sum(len(value.encode()) for wanted in tags.values() for value in wanted) > MAX_TEXT_BYTES:
         raise Invalid(f"the values of `tags` hold at most {MAX_TEXT_BYTES} bytes in all")
 
 

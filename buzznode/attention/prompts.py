@@ -116,7 +116,7 @@ def _verdict(verdict: Verdict | None, attributes: str = "") -> str:
     if verdict is None:
         return ""
     lines = [
-        f"{name}: {'yes' if answer.probability >= answer.threshold else 'no'} "
+        f"{name}: {'yes' if answer.is_yes else 'no'} "
         f"(probability {answer.probability:g}, threshold {answer.threshold:g})"
         for name, answer in verdict.answers.items()
     ]

@@ -15,7 +15,7 @@ from buzznode.agents.registry import Agent
 from buzznode.attention.book import Progress, Watch
 from buzznode.attention.classifier import INPUT_CHARACTERS, Classifier
 from buzznode.attention.delivery import Delivery, Verdict
-from buzznode.attention.duty import Duty, Post
+from buzznode.attention.duty import Assignment, Duty
 from buzznode.attention.objects import SourceWatch
 from buzznode.errors import BuzzError
 from buzznode.harness.contract import Action
@@ -45,9 +45,14 @@ class SourceDuty(Duty):
     workspace: Path  # known once it runs
 
     def __init__(
-        self, post: Post, spec: SourceWatch, classifier: Classifier, provider: Provider, agent: Agent
+        self,
+        assignment: Assignment,
+        spec: SourceWatch,
+        classifier: Classifier,
+        provider: Provider,
+        agent: Agent,
     ) -> None:
-        super().__init__(post)
+        super().__init__(assignment)
         self.spec = spec
         self.provider = provider
         self.agent = agent
@@ -139,10 +144,8 @@ class SourceDuty(Duty):
         async with self.book.editing:
             # It takes on the new revision first, or saving that would end it before the agent is told.
             progress = Progress(error=notice, state=self.watch.progress.state)
-            self.watch, self.condition = (
-                Watch(*self.watch.key, replace(self.spec, enabled=False), progress),
-                "",
-            )
+            self.watch = Watch(*self.watch.key, replace(self.spec, enabled=False), progress)
+            self.condition = ""
             await self.book.put(self.watch)
             await self.deliver(Delivery(notice=notice))
 

@@ -2,11 +2,12 @@
 
 import time
 from math import inf
+from typing import Any
 
 import trio
 
 from buzznode.attention.delivery import Delivery
-from buzznode.attention.duty import Duty, Post
+from buzznode.attention.duty import Assignment, Duty
 from buzznode.attention.objects import Timer
 from buzznode.attention.schedule import Alarms, next_by_cron, next_by_interval
 from buzznode.tasks import background
@@ -21,61 +22,63 @@ def due_after(timer: Timer, due: int, after: float) -> int | None:
     return next_by_cron(timer.cron or "", timer.timezone or "", after)
 
 
+def first_due(timer: Timer) -> int | None:
+    return due_after(timer, timer.armed_at, timer.armed_at)
+
+
 class TimerDuty(Duty):
-    def __init__(self, post: Post, timer: Timer, alarms: Alarms) -> None:
-        super().__init__(post)
+    def __init__(self, assignment: Assignment, timer: Timer, alarms: Alarms) -> None:
+        super().__init__(assignment)
         self._timer = timer
         self._alarms = alarms
 
     async def run(self) -> None:
-        watch, timer = self.watch, self._timer
+        watch = self.watch
         while True:
             await self._settle()
             if watch.is_spent:
                 break
             async with background() as nursery:
-                nursery.start_soon(self._expire, timer, nursery.cancel_scope)
-                nursery.start_soon(self._notice_retry, nursery.cancel_scope)
+                nursery.start_soon(self._expire, nursery.cancel_scope)
+                nursery.start_soon(self._notice_late_run, nursery.cancel_scope)
                 await self._alarms.until(watch.due or 0)
                 await self.until_deliverable()
-            if self._was_retried():
-                await self.save(used=watch.progress.used + 1, retry_at=None, is_unsettled=True)
-            elif not watch.is_spent:
-                await self._fire(timer)
+            async with self.book.editing:  # or an edit could carry over the progress from before this
+                if self._ran_after_all():
+                    await self.save(**self._occurred())
+                elif not watch.is_spent:
+                    await self._fire()
         if watch.progress.last_wake:  # one that expired unheard stays, for its agent and owner to see
             await self.retire()
         else:
-            self.runner.changes.notify("attention", watch.agent)
+            self.announce()
 
-    async def _expire(self, timer: Timer, waiting: trio.CancelScope) -> None:
-        await self._alarms.until(inf if timer.expires_at is None else timer.expires_at)
+    @property
+    def _expiry(self) -> float:
+        return inf if self._timer.expires_at is None else self._timer.expires_at
+
+    async def _expire(self, waiting: trio.CancelScope) -> None:
+        await self._alarms.until(self._expiry)
         waiting.cancel()
 
-    async def _notice_retry(self, waiting: trio.CancelScope) -> None:
-        await self.until(self._was_retried)
+    async def _notice_late_run(self, waiting: trio.CancelScope) -> None:
+        await self.until(self._ran_after_all)
         waiting.cancel()
 
-    def _was_retried(self) -> bool:
-        """Whether the owner has run again the failed wake whose occurrence was given back."""
-        progress = self.watch.progress
-        wake = self.last_wake() if progress.retry_at and progress.failures else None
+    def _ran_after_all(self) -> bool:
+        """The wake of an occurrence that was given back: retried by the owner, or begun during an edit."""
+        wake = self.last_wake() if self.watch.progress.is_given_back else None
         return wake is not None and wake.state not in ("failed", "refused")
 
-    async def _fire(self, timer: Timer) -> None:
+    def _occurred(self) -> dict[str, Any]:
+        used = self.watch.progress.used + 1
+        return {"used": used, "retry_at": None, "is_unsettled": True, "is_given_back": False}
+
+    async def _fire(self) -> None:
         progress, due = self.watch.progress, self.watch.due or 0
-        following = due_after(timer, progress.next_due or due, max(time.time(), due))
-        is_last = (
-            progress.used + 1 == timer.max_occurrences
-            or following is None
-            or following >= (inf if timer.expires_at is None else timer.expires_at)
-        )
-        await self.deliver(
-            Delivery(due=due, is_last=is_last),
-            used=progress.used + 1,
-            next_due=following,
-            retry_at=None,
-            is_unsettled=True,
-        )
+        following = due_after(self._timer, progress.next_due or due, max(time.time(), due))
+        is_last = progress.used + 1 == self._timer.max_occurrences or (following or inf) >= self._expiry
+        await self.deliver(Delivery(due=due, is_last=is_last), next_due=following, **self._occurred())
 
     async def _settle(self) -> None:
         """Wait for the last occurrence's turn. If it failed before doing anything, it was not used."""
@@ -85,13 +88,9 @@ class TimerDuty(Duty):
         await self.until(lambda: not (w := self.last_wake()) or w.state not in ("queued", "running", "held"))
         wake = self.last_wake()
         if wake and wake.state == "failed" and not wake.acted:
-            await self.save(
-                is_unsettled=False,
-                used=progress.used - 1,
-                retry_at=int(time.time()) + RETRY_SECONDS[min(progress.failures, len(RETRY_SECONDS) - 1)],
-                failures=progress.failures + 1,
-                error=wake.reason,
-            )
+            wait = RETRY_SECONDS[min(progress.failures, len(RETRY_SECONDS) - 1)]
+            unused = progress.given_back(int(time.time()) + wait)
+            await self.save(unused, failures=progress.failures + 1, error=wake.reason)
         else:
             error = wake.reason if wake and wake.state == "failed" else ""
             await self.save(is_unsettled=False, failures=0, error=error)

@@ -37,8 +37,7 @@ class SourceRun(Generic[C]):
 
     def state(self, shape: type[T]) -> T | None:
         """As last saved. It outlasts restarts, and any edit that leaves the config as it is."""
-        saved = self._live().watch.progress.state
-        return None if saved is None else msgspec.convert(saved, shape)
+        return self._live().watch.progress.state_as(shape)
 
     async def save(self, state: object) -> None:
         await self._live().emit("", state)

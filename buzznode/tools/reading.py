@@ -114,7 +114,7 @@ def _cursor(me: Member, before: int | None, before_id: str | None) -> Event | No
 
 def _was_root(me: Member, reference: str) -> bool:
     """A thread outlives its first message."""
-    trace = me.community.log.trace(reference)
+    trace = me.community.log.trace(reference) if is_hex32(reference) else None
     is_readable = trace is not None and trace.channel in me.community.scope(me.pubkey).channels
     return is_readable and me.community.log.get(reference) is None
 

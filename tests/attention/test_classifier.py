@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from buzznode.attention.objects import Question, Questions
 from buzznode.errors import BuzzError
-from tests.support.mock_model import MockModel
+from tests.support.mock_model import Handler, MockModel
 
 QUESTIONS = {
     "questions": {
@@ -83,3 +84,27 @@ async def test_the_key_is_sealed_and_does_not_follow_a_new_url(rig, model):
     assert b"made-up-key" not in rig.services.db.value("SELECT sealed FROM secrets")
     await rig.call("attention.classifier", url=f"{model.url}/other", model="small")
     assert rig.services.keys.secret("classifier") is None
+
+
+async def test_a_new_key_is_not_sent_to_the_old_server_while_it_is_saved(rig, model, monkeypatch):
+    classifier, write, answer, keys = (
+        rig.services.attention.classifier,
+        rig.services.db.write,
+        Handler.answer,
+        [],
+    )
+    asked = Questions(questions={"q": Question(question="Is it?")})
+
+    async def write_then_ask(work):
+        await write(work)
+        await classifier.ask(asked, {})
+
+    await classifier.configure(model.url, "small", "old-key")
+    monkeypatch.setattr(
+        Handler, "answer", lambda it, path: (keys.append(it.headers["Authorization"]), answer(it, path))
+    )
+    with monkeypatch.context() as patch:
+        patch.setattr(rig.services.db, "write", write_then_ask)
+        await classifier.configure(f"{model.url}/other", "small", "new-key")
+    await classifier.ask(asked, {})
+    assert keys == ["Bearer old-key", "Bearer new-key"]

@@ -2,6 +2,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+import trio
 
 from buzznode.attention.schedule import next_by_cron
 from buzznode.errors import BuzzError
@@ -199,3 +200,37 @@ async def test_the_owners_retry_of_a_failed_occurrence_takes_the_place_of_the_ti
     await rig.call("wake.act", action="retry")
     await rig.advance(600, step=60)
     assert (await rig.history("state"), (await rig.show("t"))["object"]) == (["silent"], None)
+
+
+def slowed(monkeypatch, holder, name):
+    """The method waits, as for the disk, until the returned event is set."""
+    method, written = getattr(holder, name), trio.Event()
+
+    async def slow(*arguments):
+        await written.wait()
+        await method(*arguments)
+
+    monkeypatch.setattr(holder, name, slow)
+    return written
+
+
+@pytest.mark.parametrize("is_queued_first", [False, True])
+async def test_an_occurrence_whose_turn_begins_during_an_edit_is_not_repeated(
+    rig, monkeypatch, is_queued_first
+):
+    await rig.call("agent.edit", agent="Scout", settings={"stopped": True})
+    await rig.watch("t", "timer", interval_secs=60, max_occurrences=5)
+    wake_written = slowed(monkeypatch, rig.runner.wakes, "add")
+    edit_written = slowed(monkeypatch, rig.services.attention.book, "put")
+    if is_queued_first:
+        wake_written.set()
+    await rig.advance(60)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(rig.desk().update_watch, "t", {"prompt": "Changed"})
+        await rig.idle()
+        wake_written.set()
+        await rig.call("agent.edit", agent="Scout", settings={"stopped": False})
+        await rig.idle()
+        edit_written.set()
+    await rig.idle()
+    assert (len(rig.turns), await facts(rig, "used")) == (1, (1,))

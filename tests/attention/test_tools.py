@@ -56,7 +56,9 @@ BAD_WATCHES = [
     (COMMAND | {"provider": "no/such"}, "`provider`"),
     (COMMAND | {"config": {"command": "ls -l"}}, r"`config`.*command"),
     (COMMAND | {"config": {"command": ["ls -l"]}}, "list of arguments"),
+    (COMMAND | {"config": {"command": ["echo " + "long " * 60]}}, "list of arguments"),
     (COMMAND | {"config": {"command": ["ls"], "cwd": "here"}}, "`cwd`"),
+    (COMMAND | {"config": {"command": ["ls"], "cwd": "/" + "x" * 300}}, "`cwd`"),
     (COMMAND | {"config": {"command": ["x" * 70_000]}}, "at most 65535 bytes"),
 ]
 

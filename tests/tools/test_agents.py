@@ -6,6 +6,7 @@ from click.testing import CliRunner
 
 from buzznode.agents.drafts import MAX_DRAFTS
 from buzznode.chat.attachments import blob_in
+from buzznode.chat.directory import directory_of
 from buzznode.errors import BuzzError
 from buzznode.tools.help import TOPICS
 from tests.support.node import on_request, reply, running_node
@@ -72,7 +73,7 @@ async def test_a_draft_survives_a_restart_and_creates_nothing_until_accepted(tmp
         await accept(node, draft, name="Ranger")
         made = await node.call("agent.show", agent="Ranger")
         assert (made["instructions"], made["permissions"], made["channels"]) == ("Look", "ask", [])
-        picture = (await node.call("member.show", member="Ranger"))["picture"]
+        picture = directory_of(node.community).profile(made["pubkey"]).picture
         assert node.community.readable_media(node.owner.pubkey, blob_in(picture)).path.read_bytes() == png()
         assert await node.call("draft.list") == []
 

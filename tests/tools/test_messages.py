@@ -90,6 +90,7 @@ async def test_read_pages_through_a_channel_and_a_thread_without_gaps(node, quil
     pages = await quill.pages("read", message_url=f"buzz://message?channel={node.general}&id={root}", limit=3)
     assert [texts(page)[0] for page in pages] == ["root"] * 3
     assert [text for page in reversed(pages) for text in texts(page)[1:]] == expected
+    assert texts((await quill("read", thread=root.upper())).splitlines()) == ["root", *expected]
     await node.call("message.delete", message=root)
     assert texts((await quill("read", thread=root)).splitlines()) == expected
 

@@ -2,6 +2,7 @@
 
 import codecs
 import shlex
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -24,10 +25,17 @@ class Config(msgspec.Struct, forbid_unknown_fields=True):
     def __post_init__(self) -> None:
         if not self.command[0].strip():
             raise ValueError("`command` must begin with a program")
-        if len(self.command) == 1 and " " in self.command[0] and not Path(self.command[0]).is_file():
+        if len(self.command) == 1 and " " in self.command[0] and not shutil.which(self.command[0]):
             raise ValueError('`command` is a list of arguments; for a shell line, use ["sh", "-c", LINE]')
-        if self.cwd is not None and not (Path(self.cwd).is_absolute() and Path(self.cwd).is_dir()):
+        if self.cwd is not None and not _is_folder(Path(self.cwd)):
             raise ValueError("`cwd` must be the full path of a folder")
+
+
+def _is_folder(path: Path) -> bool:
+    try:
+        return path.is_absolute() and path.is_dir()
+    except OSError:  # too long, or out of reach
+        return False
 
 
 class _Output:

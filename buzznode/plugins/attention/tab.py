@@ -43,7 +43,7 @@ async def view(host: Host, agent: Agent | None, community: str) -> Sequence[Sect
             for key, why in damaged.items()
         ]
         sections.append(Section("Damaged watches", "They cannot be read, and do not run.", items))
-    if history := desk.history(_HISTORY):
+    if history := await desk.history(_HISTORY):
         sections.append(Section("Latest wakes", items=list(map(_wake, history))))
     return sections
 

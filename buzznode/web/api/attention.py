@@ -44,7 +44,7 @@ async def list_(call: Call, agent: str | None = None) -> list[Json]:
 @operation
 async def history(call: Call, agent: str, watch: str | None = None, limit: int = 50) -> list[Json]:
     """Its latest Attention wakes, newest first."""
-    return (await _desk(call, agent)).history(limit, watch)
+    return await (await _desk(call, agent)).history(limit, watch)
 
 
 @operation
