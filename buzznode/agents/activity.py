@@ -10,7 +10,7 @@ from buzznode.harness.contract import Usage
 from buzznode.harness.wire import objects
 from buzznode.nostr.event import encode
 from buzznode.store.background import log_failure
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Connection, Database, fetch
 
 MAX_ITEM_CHARACTERS = 100_000
 MAX_ITEMS = 2000
@@ -98,6 +98,11 @@ def _bounded(value: Any) -> Any:
     return value if len(encode(value)) <= MAX_ITEM_CHARACTERS else "[too long to keep]"
 
 
+def _stored(db: Connection, agent: str, since: float, limit: int) -> list[TurnRecord]:
+    sql = "SELECT json FROM turns WHERE agent = ? AND started_at >= ? ORDER BY started_at DESC LIMIT ?"
+    return [msgspec.json.decode(json, type=TurnRecord) for (json,) in fetch(db, sql, agent, since, limit)]
+
+
 class Activity:
     def __init__(self, db: Database, changes: Changes) -> None:
         self._db = db
@@ -134,10 +139,13 @@ class Activity:
 
     def turns(self, agent: str, *, since: float = 0, limit: int = -1) -> list[TurnRecord]:
         """Newest first."""
-        sql = "SELECT json FROM turns WHERE agent = ? AND started_at >= ? ORDER BY started_at DESC LIMIT ?"
-        stored = (
-            msgspec.json.decode(json, type=TurnRecord) for (json,) in self._db.rows(sql, agent, since, limit)
-        )
+        return self._current(self._db.read_nowait(lambda db: _stored(db, agent, since, limit)))
+
+    async def many_turns(self, agent: str, since: float) -> list[TurnRecord]:
+        """As `turns`, off the event loop."""
+        return self._current(await self._db.read_in_thread(lambda db: _stored(db, agent, since, -1)))
+
+    def _current(self, stored: list[TurnRecord]) -> list[TurnRecord]:
         return [self.running[turn.id].record if turn.id in self.running else turn for turn in stored]
 
     def transcript(self, turn: int) -> Transcript | None:

@@ -166,9 +166,9 @@ class Host:
         """By name, hex key or npub."""
         return self._runner.agents.find(reference)
 
-    def turns(self, agent: Agent, *, since: float = 0) -> list[TurnRecord]:
+    async def turns(self, agent: Agent, *, since: float = 0) -> list[TurnRecord]:
         """Those that began at that Unix time or later, newest first."""
-        return self._runner.activity.turns(agent.pubkey, since=since)
+        return await self._runner.activity.many_turns(agent.pubkey, since)
 
     def place_names(self, community: str, channel: str | None, root: str | None) -> tuple[str, str]:
         """A channel's title and a thread's first words. Each is empty if the owner cannot read it."""

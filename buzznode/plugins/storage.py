@@ -7,7 +7,7 @@ import msgspec
 
 from buzznode.agents.registry import Agent
 from buzznode.errors import BuzzError
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Connection, Database, fetch
 
 T = TypeVar("T")
 S = TypeVar("S", bound=msgspec.Struct)
@@ -24,11 +24,13 @@ class Store:
         json = self._db.value("SELECT json FROM plugin_data WHERE plugin = ? AND key = ?", self._plugin, key)
         return None if json is None else msgspec.json.decode(json, type=shape)
 
-    def scan(self, prefix: str, shape: type[T]) -> dict[str, T]:
-        """All whose keys begin with `prefix`, in the order of their keys."""
+    async def scan(self, prefix: str, shape: type[T], *, start: str = "") -> dict[str, T]:
+        """All whose keys begin with `prefix`, in the order of their keys, from `prefix + start` on."""
         sql = "SELECT key, json FROM plugin_data WHERE plugin = ? AND key >= ? AND key < ? ORDER BY key"
-        rows = self._db.rows(sql, self._plugin, prefix, prefix + "\U0010ffff")
-        return {key: msgspec.json.decode(json, type=shape) for key, json in rows}
+        bounds, decode = (prefix + start, prefix + "\U0010ffff"), msgspec.json.Decoder(shape).decode
+        return await self._db.read_in_thread(
+            lambda db: {key: decode(json) for key, json in fetch(db, sql, self._plugin, *bounds)}
+        )
 
     async def put(self, values: Mapping[str, object]) -> None:
         """Save all of these or none. A value of `None` deletes its key."""

@@ -206,7 +206,9 @@ async def test_settings_are_checked_whole_and_kept_apart_from_data(rig):
 
     await host.store.put({"a/1": 1, "a/2": 2, "b": 3})
     await host.store.put({"a/1": None})
-    assert (host.store.scan("a/", int), host.store.scan("", int)) == ({"a/2": 2}, {"a/2": 2, "b": 3})
+    assert await host.store.scan("a/", int) == {"a/2": 2}
+    assert await host.store.scan("", int) == {"a/2": 2, "b": 3}
+    assert await host.store.scan("", int, start="b") == {"b": 3}
 
 
 @pytest.mark.parametrize("broken", ["nothing", "launch", "observe", "action", "review"])

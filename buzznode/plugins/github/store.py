@@ -143,11 +143,11 @@ class Pulls:
         self._host.announce()
         if saved:
             with suppress(BuzzError):  # a full disk costs the copy, and must not end the rounds
-                await self._host.store.put(self._expired() | saved)
+                await self._host.store.put(await self._expired() | saved)
 
-    def _expired(self) -> dict[str, Reading | None]:
+    async def _expired(self) -> dict[str, Reading | None]:
         """Looked for once in a run of the node."""
-        old = {} if self._is_pruned else self._host.store.scan("pull/", Reading)
+        old = {} if self._is_pruned else await self._host.store.scan("pull/", Reading)
         self._is_pruned = True
         return {key: None for key, reading in old.items() if time.time() - reading.at > KEEP_SECONDS}
 

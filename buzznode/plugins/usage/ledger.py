@@ -6,7 +6,7 @@ import trio
 from buzznode.plugins.api import Host, TurnRecord, Usage
 
 
-class Entry(msgspec.Struct, frozen=True, kw_only=True):
+class Entry(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     turn: int
     at: float
     agent: str
@@ -39,29 +39,32 @@ def entry_for(
 
 
 def key_of(record: TurnRecord) -> str:
-    return f"{_prefix(record.community, _day_number(record.started_at))}{record.id}"
+    return f"turn/{record.community}/{_day_number(record.started_at)}/{record.id}"
 
 
-async def entries(host: Host, community: str, since: float, until: float) -> list[Entry]:
-    """Of the turns that began in that time.
+async def entries(host: Host, community: str, since: float) -> list[Entry]:
+    """Of the turns that began then or later.
 
     A turn that was not measured, as while the plugin was off, has what the agent itself reported.
     """
-    found: dict[int, Entry] = {}
-    for day in range(_day_number(since), _day_number(until) + 1):
-        await trio.lowlevel.checkpoint()
-        found |= {entry.turn: entry for entry in host.store.scan(_prefix(community, day), Entry).values()}
-    for agent in host.agents():
-        await trio.lowlevel.checkpoint()
-        for record in host.turns(agent, since=since):
-            if record.community == community and record.session and record.id not in found:
-                found[record.id] = entry_for(record, agent.config.name)
-    return [entry for entry in found.values() if since <= entry.at < until]
+    measured = await host.store.scan(f"turn/{community}/", Entry, start=str(_day_number(since)))
+    turns = [(agent.config.name, await host.turns(agent, since=since)) for agent in host.agents()]
 
+    def merged() -> list[Entry]:
+        found = {entry.turn: entry for entry in measured.values() if entry.at >= since}
+        return [
+            *found.values(),
+            *(
+                entry_for(record, name)
+                for name, records in turns
+                for record in records
+                if record.id not in found and record.community == community and record.session
+            ),
+        ]
 
-def _prefix(community: str, day: int) -> str:
-    return f"turn/{community}/{day}/"
+    return await trio.to_thread.run_sync(merged)
 
 
 def _day_number(at: float) -> int:
+    """It has five digits from 1997 to 2243, so keys sort by day."""
     return int(at // 86400)

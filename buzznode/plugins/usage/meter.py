@@ -75,16 +75,17 @@ async def _new_requests(
             continue
         new = [request for request in history.requests.values() if request.id not in session.requests]
         if any(session.covered_until < request.at < record.started_at for request in new):
-            session.covered_until = max(session.covered_until, _unmeasured_until(host, agent, record))
+            unmeasured_until = await _unmeasured_until(host, agent, record)
+            session.covered_until = max(session.covered_until, unmeasured_until)
         new = [request for request in new if request.at > session.covered_until]
         if sum(map(_size, new)) >= reported:
             return new, not history.has_gaps
     return [], False
 
 
-def _unmeasured_until(host: Host, agent: Agent, record: TurnRecord) -> float:
+async def _unmeasured_until(host: Host, agent: Agent, record: TurnRecord) -> float:
     """The end of the session's last turn that was counted by ACP's figures while the plugin was off."""
-    for turn in host.turns(agent):
+    for turn in await host.turns(agent):
         is_counted = turn.session == record.session and turn.ended_at and turn.usage != Usage()
         if is_counted and host.store.get(ledger.key_of(turn), ledger.Entry) is None:
             return turn.ended_at or 0

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from buzznode.plugins.api import Host
 from buzznode.plugins.usage.ledger import Entry, entries
 
 MAX_CONVERSATIONS = 50
+_FIGURES = ("input", "output", "cache_read", "cache_write", "cost_usd")
 
 
 class Total(msgspec.Struct, kw_only=True):
@@ -45,9 +47,9 @@ class Conversation(msgspec.Struct):
     agent: str
     channel: str | None
     root: str | None  # its thread
-    channel_name: str
-    opening: str  # the start of the thread's first message
     total: Total
+    channel_name: str = ""
+    opening: str = ""  # the start of the thread's first message
 
 
 class Report(msgspec.Struct):
@@ -63,50 +65,46 @@ class Report(msgspec.Struct):
 async def make_report(host: Host, community: str, days: int) -> Report:
     """Days are the local ones, as budgets' are."""
     first = date.fromtimestamp(time.time()) - timedelta(days - 1)
-    start = _midnight(first)
-    both = await entries(
-        host, community, _midnight(first - timedelta(days)), _midnight(first + timedelta(days))
-    )
-    current = [entry for entry in both if entry.at >= start]
-    names = {entry.agent: f"{entry.name} (deleted)" for entry in current}
-    names |= {agent.pubkey: agent.config.display_name for agent in host.agents()}
-
-    def conversation(group: list[Entry], total: Total) -> Conversation:
-        last = max(group, key=lambda entry: entry.at)
-        place = host.place_names(community, last.channel, last.root)
-        return Conversation(names[last.agent], last.channel, last.root, *place, total)
-
-    def add_up() -> tuple[Report, list[tuple[list[Entry], Total]]]:
-        daily = _grouped(current, lambda entry: date.fromtimestamp(entry.at))
-        report = Report(
-            days,
-            total_of(current),
-            total_of([entry for entry in both if entry.at < start]),
-            [
-                Day(day, total_of(daily[day]), _by_type(daily[day]))
-                for day in (first + timedelta(n) for n in range(days))
-            ],
-            [Row(names[part[0].agent], total) for part, total in _ranked(current, lambda entry: entry.agent)],
-            _by_type(current),
-            [],
-        )
-        return report, _ranked(current, lambda entry: entry.conversation)[:MAX_CONVERSATIONS]
-
-    report, costliest = await trio.to_thread.run_sync(add_up)  # a year of turns would hold up the node
-    report.by_conversation = [conversation(*each) for each in costliest]
+    both = await entries(host, community, _midnight(first - timedelta(days)))
+    names = {agent.pubkey: agent.config.display_name for agent in host.agents()}
+    report = await trio.to_thread.run_sync(_added_up, both, first, days, names)
+    for each in report.by_conversation:
+        each.channel_name, each.opening = host.place_names(community, each.channel, each.root)
     return report
 
 
-def total_of(group: list[Entry]) -> Total:
-    def known(name: str) -> Any:
-        values = [value for entry in group if (value := getattr(entry.usage, name)) is not None]
-        return sum(values) if values or not group else None
+def _added_up(both: list[Entry], first: date, days: int, living: dict[str, str]) -> Report:
+    start, end = _midnight(first), _midnight(first + timedelta(days))
+    current = [entry for entry in both if start <= entry.at < end]
+    names = {
+        entry.agent: f"{entry.name} (deleted)" for entry in current if entry.agent not in living
+    } | living
+    daily = _grouped(current, lambda entry: date.fromtimestamp(entry.at))
 
-    fresh, output, read, written, cost = map(
-        known, ("input", "output", "cache_read", "cache_write", "cost_usd")
+    def conversation(part: list[Entry]) -> Conversation:
+        last = max(part, key=attrgetter("at"))
+        return Conversation(names[last.agent], last.channel, last.root, _total(part))
+
+    return Report(
+        days,
+        _total(current),
+        _total([entry for entry in both if entry.at < start]),
+        [
+            Day(day, _total(daily[day]), _by_type(daily[day]))
+            for day in (first + timedelta(n) for n in range(days))
+        ],
+        [Row(names[part[0].agent], _total(part)) for part in _costliest(current, "agent")],
+        _by_type(current),
+        list(map(conversation, _costliest(current, "conversation")[:MAX_CONVERSATIONS])),
     )
+
+
+def _total(group: list[Entry]) -> Total:
+    usages = [entry.usage for entry in group]
+    columns = [list(map(attrgetter(name), usages)) for name in _FIGURES]
+    fresh, output, read, written, cost = map(_known_sum, columns)
     counts = [count for count in (fresh, output, read, written) if count is not None]
-    cached = [entry.usage for entry in group if None not in (entry.usage.input, entry.usage.cache_read)]
+    cached = [each for each in usages if each.cache_read is not None and each.input is not None]
     prompt = sum((each.input or 0) + (each.cache_read or 0) + (each.cache_write or 0) for each in cached)
     return Total(
         turns=len(group),
@@ -117,20 +115,33 @@ def total_of(group: list[Entry]) -> Total:
         tokens=sum(counts) if counts else None,
         cache_hit_rate=sum(each.cache_read or 0 for each in cached) / prompt if prompt else None,
         cost_usd=cost and round(cost, 9),
-        tokens_partial=any(
-            each.tokens_partial or None in (each.usage.input, each.usage.output) for each in group
-        ),
-        cost_partial=any(each.cost_partial or each.usage.cost_usd is None for each in group),
+        tokens_partial=None in columns[0] or None in columns[1] or any(e.tokens_partial for e in group),
+        cost_partial=None in columns[-1] or any(e.cost_partial for e in group),
     )
 
 
+def _known_sum(values: list[Any]) -> Any:
+    return None if values and values.count(None) == len(values) else sum(filter(None, values))
+
+
 def _by_type(group: list[Entry]) -> list[Row]:
-    return [Row(part[0].type, total) for part, total in _ranked(group, lambda entry: entry.type)]
+    return [Row(part[0].type, _total(part)) for part in _costliest(group, "type")]
 
 
-def _ranked(group: list[Entry], key: Callable[[Entry], object]) -> list[tuple[list[Entry], Total]]:
-    totals = [(part, total_of(part)) for part in _grouped(group, key).values()]
-    return sorted(totals, key=lambda each: (each[1].cost_usd or 0, each[1].tokens or 0), reverse=True)
+def _costliest(group: list[Entry], field: str) -> list[list[Entry]]:
+    """The entries that share each value of a field. There can be many thousands, so no `Total` is made."""
+
+    def weight(part: list[Entry]) -> tuple[float, int]:
+        cost, tokens = 0.0, 0
+        for entry in part:
+            used = entry.usage
+            cost += used.cost_usd or 0
+            tokens += (
+                (used.input or 0) + (used.output or 0) + (used.cache_read or 0) + (used.cache_write or 0)
+            )
+        return round(cost, 9), tokens
+
+    return sorted(_grouped(group, attrgetter(field)).values(), key=weight, reverse=True)
 
 
 def _grouped(group: Iterable[Entry], key: Callable[[Entry], object]) -> defaultdict[object, list[Entry]]:

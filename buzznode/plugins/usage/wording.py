@@ -1,7 +1,7 @@
 """A report in words, for the plugin's tab and the command line."""
 
 from buzznode.plugins.api import Item, Section
-from buzznode.plugins.usage.report import Report, Total
+from buzznode.plugins.usage.report import Conversation, Report, Total
 
 UNKNOWN = "unknown"
 NOTE = "Costs are estimates at API prices, not a bill. A partial total leaves out what is unknown."
@@ -20,11 +20,7 @@ def figures(total: Total) -> dict[str, str]:
         "cache write": count(total.cache_write),
         "output": count(total.output),
         "tokens": count(total.tokens) + " (partial)" * (total.tokens_partial and total.tokens is not None),
-        "cache hits": f"{total.cache_hit_rate:.0%}"
-        if total.cache_hit_rate is not None
-        else UNKNOWN
-        if total.turns
-        else "-",
+        "cache hits": _hit_rate(total),
         "cost": _money(total),
     }
 
@@ -41,17 +37,6 @@ def comparison(report: Report) -> str:
 
 def tables(report: Report) -> dict[str, list[tuple[str, Total]]]:
     """By title."""
-    conversations = [
-        (
-            " ".join(
-                filter(
-                    None, [each.agent, each.channel_name and f"in {each.channel_name}", (each.root or "")[:8]]
-                )
-            ),
-            each.total,
-        )
-        for each in report.by_conversation[:10]
-    ]
     return {
         "period": [
             (f"last {report.days} days", report.total),
@@ -60,7 +45,7 @@ def tables(report: Report) -> dict[str, list[tuple[str, Total]]]:
         "day": [(each.day.isoformat(), each.total) for each in report.by_day if each.total.turns],
         "agent": [(each.name, each.total) for each in report.by_agent],
         "type": [(each.name, each.total) for each in report.by_type],
-        "conversation": conversations,
+        "conversation": [(_title(each), each.total) for each in report.by_conversation[:10]],
     }
 
 
@@ -74,6 +59,17 @@ def sections(report: Report) -> list[Section]:
         for title, rows in tables(report).items()
         if rows
     ]
+
+
+def _title(conversation: Conversation) -> str:
+    channel = conversation.channel_name and f"in {conversation.channel_name}"
+    return " ".join(filter(None, [conversation.agent, channel, (conversation.root or "")[:8]]))
+
+
+def _hit_rate(total: Total) -> str:
+    if total.cache_hit_rate is None:
+        return UNKNOWN if total.turns else "-"
+    return f"{total.cache_hit_rate:.0%}"
 
 
 def _money(total: Total) -> str:

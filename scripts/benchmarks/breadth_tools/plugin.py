@@ -7,10 +7,10 @@ def setup(host: Host) -> None:
     async def tally_add(call: ToolCall, item: str) -> str:
         """Count an item."""
         await host.store.put({item: 1})
-        return f"counted {len(host.store.scan('', int))}"
+        return f"counted {len(await host.store.scan('', int))}"
 
     async def turns(call: OwnerCall, since: float) -> int:
-        return sum(len(host.turns(agent, since=since)) for agent in host.agents())
+        return sum([len(await host.turns(agent, since=since)) for agent in host.agents()])
 
     async def place(call: OwnerCall, channel: str, root: str) -> tuple[str, str]:
         return host.place_names(call.community, channel, root)
