@@ -1,6 +1,7 @@
 """What the owner decides about an agent, and about agents on this device."""
 
 import unicodedata
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -41,6 +42,9 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         """Scripted answers must never pass for a model's, in any client."""
         return f"{self.name} (scripted)" if self.type == "scripted" else self.name
 
+    def changed(self, settings: Mapping[str, Any]) -> "AgentConfig":
+        return config_from(msgspec.to_builtins(self) | dict(settings))
+
     def check(self) -> None:
         if not self.name or self.name != self.name.strip() or len(self.name) > MAX_NAME_CHARACTERS:
             raise BuzzError(f"a name has 1 to {MAX_NAME_CHARACTERS} characters, and no space at either end")
@@ -51,8 +55,17 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
         if len(self.about) > MAX_ABOUT_CHARACTERS:
             raise BuzzError(f"a description holds at most {MAX_ABOUT_CHARACTERS} characters")
         if self.type == "acp" and not self.command:
-            raise BuzzError("an agent of type acp needs the command that starts it (--command)")
+            raise BuzzError(
+                "an agent of type acp needs the command that starts it", in_terminal="give it with --command"
+            )
         check_rules(self.rules)
+
+
+def config_from(settings: Mapping[str, Any]) -> AgentConfig:
+    try:
+        return msgspec.convert(settings, AgentConfig)
+    except msgspec.ValidationError as error:
+        raise BuzzError(f"invalid agent settings: {error}") from None
 
 
 class TypeDefaults(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-_OWN_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
+LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; media-src 'self'; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -41,13 +41,16 @@ def guarded(app: ASGIApp) -> ASGIApp:
 
 
 def _refusal(headers: Headers) -> str | None:
-    host, origin = headers.get("host", ""), headers.get("origin", "").lower()
-    if not _OWN_HOST.fullmatch(host):
+    if not LOOPBACK_HOST.fullmatch(headers.get("host", "")):
         return "this node answers only to localhost, 127.0.0.1 and [::1]"
-    # Desktop clients of the relay send a scheme of their own. A sandboxed frame sends `null`.
-    if origin.partition("://")[0] in ("http", "https", "null") and origin != f"http://{host.lower()}":
-        return "pages from other sites may not use this node"
-    return None
+    return "pages from other sites may not use this node" if is_foreign_page(headers) else None
+
+
+def is_foreign_page(headers: Headers) -> bool:
+    """Programs send no origin, and desktop apps a scheme of their own. A sandboxed frame sends `null`."""
+    host, origin = headers.get("host", "").lower(), headers.get("origin", "").lower()
+    is_own = origin == f"http://{host}" and LOOPBACK_HOST.fullmatch(host)
+    return origin.partition("://")[0] in ("http", "https", "null") and not is_own
 
 
 def is_own_page(request: Request) -> bool:

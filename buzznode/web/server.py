@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from http import HTTPStatus
@@ -16,12 +15,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from buzznode.errors import BuzzError
 from buzznode.relay.relay import Relay
+from buzznode.web.guard import LOOPBACK_HOST, is_foreign_page
 from buzznode.web.http import serve_http
 
 HEAD_SECONDS = 20
 MAX_HEAD_BYTES = 2**16
 MAX_PUBLIC_CONNECTIONS = 512
-_LOOPBACK_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:[0-9]{1,5})?", re.IGNORECASE)
 _FOREIGN_HOST = "this node does not answer to that host name"
 Hosts = Callable[[str], object]
 
@@ -48,7 +47,7 @@ async def serve(
     relay: Relay,
     *,
     public: bool = False,
-    hosts: Hosts = _LOOPBACK_HOST.fullmatch,
+    hosts: Hosts = LOOPBACK_HOST.fullmatch,
 ) -> None:
     """Serve until cancelled, then close the listeners.
 
@@ -87,7 +86,7 @@ async def _route(stream: trio.abc.Stream, app: ASGIApp, relay: Relay, public: bo
     host, target = headers.get("host", ""), request.target.decode("latin-1")
     if not hosts(host):
         return await _refuse(stream, 403, _FOREIGN_HOST)
-    if _is_foreign_page(headers.get("origin", ""), host):
+    if is_foreign_page(headers):
         return await _refuse(stream, 403, "pages from other sites may not connect")
     community = relay.community_at(target.partition("?")[0], public)
     if community is None:
@@ -107,13 +106,6 @@ async def _read_head(stream: trio.abc.Stream) -> tuple[h11.Request | None, bytes
             seen += data
             parser.receive_data(data)
     return event if isinstance(event, h11.Request) else None, seen
-
-
-def _is_foreign_page(origin: str, own_host: str) -> bool:
-    """Programs send no origin, and desktop apps a scheme of their own. A sandboxed frame sends `null`."""
-    scheme, _, host = origin.lower().partition("://")
-    is_own = host == own_host.lower() and _LOOPBACK_HOST.fullmatch(host)
-    return scheme in ("http", "https", "null") and not is_own
 
 
 def _guarded(app: ASGIApp, public: bool, hosts: Hosts) -> ASGIApp:

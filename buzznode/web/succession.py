@@ -44,7 +44,9 @@ class Successor(NamedTuple):
 def is_unused(node: Services) -> bool:
     """It has no agent, peer or message, and no community but the one that it began with."""
     communities = list(node.communities)
-    if len(communities) != 1 or any(node.runner.agents) or node.sync.links():
+    if node.communities.set_aside or len(communities) != 1:
+        return False
+    if any(node.runner.agents) or node.sync.links():
         return False
     return not communities[0].log.newest(Filter(kinds=sorted(kinds.MESSAGES)))
 

@@ -5,8 +5,8 @@ from base64 import b64encode
 
 import pytest
 
-from buzznode.chat import posting, responses
-from buzznode.chat.attachments import attachments_of, blob_in
+from buzznode.chat import canvas, posting, presence, responses
+from buzznode.chat.attachments import attach, attachments_of, blob_in
 from buzznode.chat.member import Member
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -74,34 +74,34 @@ async def test_a_solo_chat_with_a_stranger_is_not_left_half_made(node):
     assert [channel["name"] for channel in await node.call("channel.list")] == ["general"]
 
 
-async def test_a_canvas_is_saved_only_over_the_revision_that_was_edited(node):
+async def test_a_canvas_is_saved_only_over_the_revision_that_was_edited(node, me):
     first = await node.call("channel.canvas_set", channel="general", text="one", expected="none")
     await node.call("channel.canvas_set", channel="general", text="two", expected=first)
     with pytest.raises(BuzzError, match="conflict"):
         await node.call("channel.canvas_set", channel="general", text="three", expected=first)
-    history = await node.call("channel.canvas_history", channel="general")
-    assert [revision["text"] for revision in history] == ["two", "one"]
+    history = await canvas.history(me, me.channel("general"), 9)
+    assert [revision.content for revision in history] == ["two", "one"]
 
 
 async def test_an_upload_is_attached_by_its_tag(node, me):
-    tag = await node.call("message.upload", name="../chart.png", data=b64encode(png()).decode())
+    tag = await attach(me, png(), "../chart.png")
     (attached,) = attachments_of(me, me.message(await node.send("", tags=[tag])).event)
     assert (attached.name, attached.media.type) == (".._chart.png", "image/png")
 
 
-async def test_profile_status_and_presence(node):
+async def test_profile_status_and_presence(node, me):
     bo, heard = await person(node, "Bo"), []
     await node.call("member.about", text="Builds things")
-    await node.call("member.picture", data=b64encode(png()).decode())
+    await node.call("picture.set", data=b64encode(png()).decode())
     await node.call("member.status", text="At lunch", emoji="🥪")
-    shown = await node.call("member.show")
-    assert (shown["name"], shown["about"]) == ("Ada", "Builds things")
-    assert shown["status"] == {"text": "At lunch", "emoji": "🥪"}
-    assert node.community.readable_media(bo.pubkey, blob_in(shown["picture"]))
+    shown = me.directory.profile(me.pubkey)
+    assert (shown.name, shown.about) == ("Ada", "Builds things")
+    assert presence.status_of(me, me.pubkey) == ("At lunch", "🥪")
+    assert node.community.readable_media(bo.pubkey, blob_in(shown.picture))
     with pytest.raises(BuzzError, match="must be a PNG"):
-        await node.call("member.picture", data=b64encode(b"<svg/>").decode())
-    await node.call("member.picture", data=None)
-    assert (await node.call("member.show"))["picture"] == ""
+        await node.call("picture.set", data=b64encode(b"<svg/>").decode())
+    await node.call("picture.clear")
+    assert me.directory.profile(me.pubkey).picture == ""
     with node.community.log.listening(heard.extend):
         await node.call("member.announce", state="away")
         await node.call("message.typing", channel="general")

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 from buzznode.agents.life.pictures import picture_of
+from buzznode.chat.teams import shortcuts
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from tests.support.hosted_buzz import hosted_buzz
@@ -28,7 +29,7 @@ async def test_a_members_node_follows_an_agent_from_its_sharing_to_its_deletion(
         await ada.call("catalog.share", agent="Ann")
         card = await ada.call("share.send", agent="Ann", channel="general")
         await sync(bea)
-        assert await bea.call("team.mentionable", channel="general") == {"Crew": [key]}
+        assert shortcuts(bea.community, bea.owner.pubkey, [key]) == {"crew": [key]}
         assert await names("catalog.list") == ["Ann"]
         assert picture_of(bea.community, key).dim == "9x9"
         assert (await bea.call("share.preview", message=card["id"]))["definition"]["name"] == "Ann"

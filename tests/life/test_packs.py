@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import pytest
@@ -6,55 +5,11 @@ from PIL import Image
 
 from buzznode.agents.life.pictures import picture_of
 from buzznode.agents.policy import needs_no_approval
-from buzznode.agents.sharing.packs.contents import Contents
+from buzznode.agents.sharing.packs.contents import read_folder
 from buzznode.agents.sharing.packs.resolution import resolve
 from buzznode.errors import BuzzError
-from buzznode.harness.contract import Action, SessionSpec
-
-
-def write(pack, name, text):
-    (pack / name).parent.mkdir(parents=True, exist_ok=True)
-    (pack / name).write_text(text)
-
-
-def change(pack, name, old, new):
-    text = (pack / name).read_text()
-    assert old in text
-    write(pack, name, text.replace(old, new))
-
-
-def equip(pack):
-    for name in ("specs", "tone"):
-        write(
-            pack, f"skills/{name}/SKILL.md", f"---\nname: {name}\ndescription: On {name}.\n---\nDo it well."
-        )
-    write(pack, "server.py", "")
-    server = {"command": "python3", "args": ["./server.py"], "env": {"A": "${LIFE_A}", "B": "${BUZZNODE_X}"}}
-    write(pack, ".mcp.json", json.dumps({"mcpServers": {"notes": server}}))
-    change(
-        pack,
-        QUILL,
-        "runtime:",
-        "skills: [./skills/specs/]\nmcp_servers: [{name: notes, command: own}]\nruntime:",
-    )
-
-
-async def install(node, pack, **arguments):
-    path = pack and str(pack)
-    digest = (await node.call("pack.inspect", path=path))["digest"]
-    return await node.call("pack.install", path=path, digest=digest, **arguments)
-
-
-def given(node, name):
-    """The servers and the system sections that an agent's next session would get."""
-    hooks, agent = node.runner.hooks, node.runner.agents.find(name)
-    spec = SessionSpec(type="", cwd=Path(), state_dir=Path(), system_prompt="", mcp_url="", mcp_token="")
-    for adjust in hooks.sessions:
-        spec = adjust(agent, spec)
-    return spec.servers, "".join(section(agent, node.community) for section in hooks.system_sections)
-
-
-QUILL, MANIFEST = "agents/quill.persona.md", ".plugin/plugin.json"
+from buzznode.harness.contract import Action
+from tests.life.packs import MANIFEST, QUILL, change, equip, given, install, write
 
 
 async def test_the_sample_installs_with_its_precedence_and_triggers(still, pack):
@@ -87,13 +42,24 @@ async def test_the_sample_installs_with_its_precedence_and_triggers(still, pack)
         assert len(still.wakes(sent)) == woken, text
 
 
+async def test_a_setting_is_applied_or_named_as_left_behind(still, pack):
+    change(pack, QUILL, "runtime:", "thread_replies: false\nhooks: {on_start: ./go.sh}\nruntime:")
+    shown = await still.call("pack.inspect", path=str(pack))
+    await install(still, pack, choices={"quill": {"type": "local"}})
+
+    quill, anvil = (" ".join(persona["left_behind"]) for persona in shown["personas"])
+    assert ("reply" in quill, "reply" in anvil, "temperature" in anvil) == (True, False, True)
+    assert shown["warnings"] == [f"{QUILL}: buzznode never runs a pack's hooks"]
+    assert [agent.config.options.get("temperature") for agent in still.runner.agents] == ["0.4", None]
+
+
 async def test_the_starter_team(still):
     with pytest.raises(BuzzError, match="--type"):
         await install(still, None)
     await install(still, None, choices={"*": {"type": "claude"}, "reviewer": {"type": "codex"}})
     made = [(agent.config.name, agent.config.type) for agent in still.runner.agents]
     assert made == [("Planner", "claude"), ("Builder", "claude"), ("Reviewer", "codex")]
-    assert len((await still.call("team.mentionable", channel="general"))["Crew"]) == 3
+    assert len((await still.call("team.show", team="Crew"))["members"]) == 3
 
 
 async def test_skills_and_servers_wait_for_acceptance_of_exactly_those_files(still, pack, monkeypatch):
@@ -139,11 +105,11 @@ async def test_a_clash_creates_nothing(still, pack):
 
 def test_a_pack_saved_on_windows_is_the_same(pack):
     equip(pack)
-    clean = resolve(Contents(pack))
+    clean = resolve(read_folder(pack))
     for file in filter(Path.is_file, pack.rglob("*")):
         file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + b"\r\n")
     (pack / QUILL).rename(pack / "agents/quill.persona.MD")
-    saved = resolve(Contents(pack))
+    saved = resolve(read_folder(pack))
     assert (saved.errors, saved.personas, saved.instructions) == ([], clean.personas, clean.instructions)
 
 
@@ -167,7 +133,7 @@ def test_a_pack_saved_on_windows_is_the_same(pack):
 )
 def test_errors_name_the_file_and_the_cause(pack, file, old, new, problem):
     change(pack, file, old, new)
-    (error,) = resolve(Contents(pack)).errors
+    (error,) = resolve(read_folder(pack)).errors
     assert problem in error
 
 
@@ -176,7 +142,7 @@ async def test_an_avatar_becomes_the_picture_unless_it_is_damaged(still, pack):
     (pack / "bad.png").write_bytes((pack / "good.png").read_bytes()[:40])
     change(pack, QUILL, "runtime:", "avatar: ./good.png\nruntime:")
     change(pack, "agents/anvil.persona.md", "runtime:", "avatar: bad.png\nruntime:")
-    (warning,) = resolve(Contents(pack)).warnings
+    (warning,) = resolve(read_folder(pack)).warnings
     assert "damaged" in warning
     await install(still, pack)
     assert [bool(picture_of(still.community, agent.pubkey)) for agent in still.runner.agents] == [True, False]
@@ -185,7 +151,7 @@ async def test_an_avatar_becomes_the_picture_unless_it_is_damaged(still, pack):
 def test_a_link_out_of_the_pack_is_refused(pack):
     (pack / "more").symlink_to(pack.parent)
     with pytest.raises(BuzzError, match="outside the pack"):
-        Contents(pack)
+        read_folder(pack)
 
 
 def test_the_validators_status(node_process, pack):

@@ -1,7 +1,7 @@
 import pytest
 
 from buzznode.chat.member import Member
-from buzznode.chat.teams import TOPIC
+from buzznode.chat.teams import TOPIC, shortcuts
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -44,7 +44,7 @@ async def test_only_the_owner_reads_a_teams_instructions_or_briefs_their_agents(
         ("Crew", 1),
         ("Rivals", 0),
     ]
-    assert await still.call("team.mentionable", channel="general") == {"Crew": [ann.pubkey]}
+    assert shortcuts(still.community, still.owner.pubkey, [ann.pubkey]) == {"crew": [ann.pubkey]}
 
 
 async def test_refusals_and_deletion(still):

@@ -84,7 +84,7 @@ def test_the_inbox_holds_drafts_paused_chains_and_interrupted_turns(site, browse
         ["Drafts from agents", "Paused conversations", "Interrupted turns"]
     )
     expect(page.locator(".changes")).to_contain_text("Be tidy.")
-    page.get_by_role("button", name="Accept").click()
+    page.get_by_role("button", name="Accept", exact=True).click()
     expect(page.locator(".changes")).to_have_count(0)
     assert "Linter" in [each["name"] for each in site.call("agent.list")]
     site.call("agent.edit", agent="Builder", settings={"daily_turns": 1})

@@ -40,8 +40,7 @@ class Departure:
         agent = await runner.agents.mark_leaving(agent.pubkey, None)
         await self._stopped(agent, None)
         failures: list[str] = []
-        communities = filter(None, map(runner.communities.get, agent.communities))
-        for community in sorted(communities, key=lambda each: each is shown):
+        for community in sorted(runner.agents.communities_of(agent), key=lambda each: each is shown):
             try:
                 if not (failures and community is shown):
                     await self._clean_up(agent, community)
@@ -73,7 +72,9 @@ class Departure:
         if community.id not in agent.communities:
             raise BuzzError(f"{name} is not in {community.name}")
         if not agent.communities.keys() - agent.leaving - {community.id}:
-            raise BuzzError(f"{community.name} is {name}'s last community, which only `agent delete` leaves")
+            raise BuzzError(
+                f"{community.name} is {name}'s last community, which it leaves only by being deleted"
+            )
 
     async def _stopped(self, agent: Agent, community: Community | None) -> None:
         """Wait for its processes to end: one that still ran could undo a step."""

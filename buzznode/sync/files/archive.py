@@ -141,7 +141,10 @@ def _check_header(path: Path, head: bytes) -> None:
     if len(head) < _HEADER_BYTES:
         raise Damaged(path, "it has no whole header")
     if int.from_bytes(head[68:72]) in (RELAY.application_id, NODE.application_id):
-        raise BuzzError(f"{path} is part of a node's home, not an export: run `buzznode db export` there")
+        raise BuzzError(
+            f"{path} is part of a node's home, not an export: export from that node",
+            in_terminal="run `buzznode db export` there",
+        )
     if not is_archive(head):
         raise BuzzError(f"{path} is a SQLite database, but not a buzznode export")
     if (version := int.from_bytes(head[60:64])) > VERSION:

@@ -5,6 +5,7 @@ import shutil
 import zlib
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,6 +18,7 @@ from buzznode.community.communities import Communities
 from buzznode.community.community import Community, open_community
 from buzznode.custody.signer import Signer
 from buzznode.custody.unlock import WrongPassphrase, open_vault
+from buzznode.custody.vault import Vault
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr import kinds
@@ -59,6 +61,7 @@ def is_backup(head: bytes) -> bool:
 async def back_up(
     home: Home, db: Database, keys: Keys, communities: Communities, path: Path, passphrase: str
 ) -> Summary:
+    communities.require_open(communities.set_aside)  # or it might replace the backup that repairs one
     vault = await trio.to_thread.run_sync(keys.vault.header_for, passphrase)
     async with replacing(path, is_backup, mode=0o600) as draft:
         with communities.scratch() as scratch:
@@ -111,8 +114,11 @@ def _summary(db: Database, path: Path) -> Summary:
     return Summary(str(path), names, db.value("SELECT count(*) FROM agents"))
 
 
-async def restore(path: Path, home: Home, passphrase: str) -> Summary:
-    """Make a node in an unused home. It gets an id of its own, so no agent takes it for its home."""
+async def restore(path: Path, home: Home, passphrase: str, *, under: Vault | None = None) -> Summary:
+    """Make a node in an unused home. It gets an id of its own, so no agent takes it for its home.
+
+    Its keys stay under the backup's passphrase, unless another vault is given.
+    """
     if not is_backup(head_of(path)):
         raise BuzzError(f"{path} is not a buzznode backup")
     in_use = BuzzError(f"{home.path} already holds a node; restore into another folder with --home")
@@ -129,7 +135,9 @@ async def restore(path: Path, home: Home, passphrase: str) -> Summary:
             except WrongPassphrase:
                 raise WrongPassphrase(f"That is not the passphrase of {path}.") from None
             async with open_database(staged.database, NODE) as db:
-                await _become_new_node(staged, db, Keys(db, vault), path)
+                if under:
+                    await db.write(partial(Keys(db, vault).move_to, under))
+                await _become_new_node(staged, db, Keys(db, under or vault), path)
                 summary = _summary(db, home.path)
             # A folder is a node once it has node.db, so that goes last.
             for name in (*_FOLDERS, home.database.name):

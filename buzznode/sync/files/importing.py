@@ -13,7 +13,7 @@ from buzznode.chat.member import Member
 from buzznode.community import waiting
 from buzznode.community.checkers import open_checkers
 from buzznode.community.communities import Communities
-from buzznode.community.community import Community, open_community
+from buzznode.community.community import Community
 from buzznode.community.replication import Intake
 from buzznode.community.shape import checked_entry
 from buzznode.errors import BuzzError, Refused
@@ -90,13 +90,13 @@ def _open(path: Path) -> Source:
     if head and archive.MAGIC.startswith(head[: len(archive.MAGIC)]):
         with file_errors("read", path):
             return archive.Archive(path, head)
-    for is_kind, what in (
-        (bundle.is_bundle, "a bundle: give its folder to `buzznode db exchange`"),
-        (bundle.is_link, "a device link: use `buzznode device join`"),
-        (backup.is_backup, "a backup: use `buzznode db restore`"),
+    for is_kind, what, command in (
+        (bundle.is_bundle, "a bundle, for an exchange through its folder", "db exchange"),
+        (bundle.is_link, "a device link, which only a new node can take", "device join"),
+        (backup.is_backup, "a backup, which only a new node can take", "db restore"),
     ):
         if is_kind(head):
-            raise BuzzError(f"{path} is not an export, but {what}")
+            raise BuzzError(f"{path} is not an export, but {what}", in_terminal=f"use `buzznode {command}`")
     return Lines(path)
 
 
@@ -129,10 +129,10 @@ async def _rehearsal(
 ) -> AsyncIterator[Community]:
     """A throwaway copy. What an import does depends on all that is stored, so a dry run really does it."""
     with communities.scratch() as folder:
-        path, beside = Path(folder, "copy.db"), communities.find()
+        path = Path(folder, "copy.db")
         if here:
             await copy_database(here.log.db, path)
-        async with open_community(path, beside.owner, beside.relay, founding) as copy:
+        async with communities.open_file(path, founding) as copy:
             yield copy
 
 

@@ -36,7 +36,10 @@ async def write_link(db: Database, communities: Communities, path: Path, passphr
         c for c in dict.fromkeys([default, *communities]) if c.state.admits(owner.pubkey) and not c.replica
     ]
     if not ours:
-        raise BuzzError("you are in no community that can be linked; use `buzznode key export`")
+        raise BuzzError(
+            "you are in no community that can be linked, so export your key instead",
+            in_terminal="use `buzznode key export`",
+        )
     key = await trio.to_thread.run_sync(export_key, owner, passphrase)
     async with replacing(path, is_link, mode=0o600) as draft:
         with draft.open("wb") as file:

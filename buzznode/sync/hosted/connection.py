@@ -23,7 +23,7 @@ async def connect_once(link: Link) -> None:
             await _exchange(link, Session(link.community, link.sync.keys, bridge))
     except* Refused as refusals:
         if refusals.subgroup(lambda error: str(error) in _NOT_ADMITTED):
-            raise BuzzError(f"you are not a member of {replica.url}; `peer add` an invite to it") from None
+            raise BuzzError(f"you are not a member of {replica.url}; add an invite to it as a peer") from None
         raise
 
 

@@ -9,7 +9,7 @@ from buzznode.store.entry import MEDIA_TAG, tag_key
 from buzznode.sync.mailbox.parts import MAX_FILE_BYTES
 
 _LIMIT = f"over {MAX_FILE_BYTES >> 20} MiB"
-_OTHER_ROUTES = "a node link or `db exchange`"
+_OTHER_ROUTES = "a node link or an exchange by folder"
 _BLOB = "lower(hex(substr(key, 3)))"
 _LINKS = "FROM tags WHERE key BETWEEN ? AND ?"
 _LATEST = 256  # of the messages whose files are not here

@@ -4,15 +4,30 @@ from typing import Any, Literal
 
 import msgspec
 
-from buzznode.agents.config import DeviceSettings, TypeDefaults
+from buzznode.agents.config import DeviceSettings, TypeDefaults, config_from
 from buzznode.agents.places import place_of
-from buzznode.agents.registry import Agent, config_from
+from buzznode.agents.registry import Agent
 from buzznode.agents.rules import parse_rules
 from buzznode.chat import channels
+from buzznode.chat.member import Member
 from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
 from buzznode.nostr.nip19 import npub
 from buzznode.web.api import Call, operation
+
+
+def name_of(call: Call, pubkey: str) -> str:
+    agent = call.node.runner.agents.get(pubkey)
+    return agent.config.display_name if agent else "a deleted agent"
+
+
+def as_member(call: Call, reference: str) -> Member:
+    """One of the owner's agents, acting in the selected community."""
+    agents = call.node.runner.agents
+    found = agents.find(reference)
+    if call.community.id not in found.communities:
+        raise BuzzError(f"{found.config.name} is not in {call.community.name}")
+    return agents.member(found, call.community)
 
 
 def describe(call: Call, agent: Agent) -> dict[str, Any]:

@@ -7,13 +7,11 @@ import msgspec
 from buzznode.agents.approvals import Approval, ApprovalRule, State
 from buzznode.agents.policy import command_words
 from buzznode.web.api import Call, operation
+from buzznode.web.api.agent import name_of
 
 
 def describe(call: Call, subject: Approval | ApprovalRule) -> dict[str, Any]:
-    agent = call.node.runner.agents.get(subject.agent)
-    facts = msgspec.structs.asdict(subject) | {
-        "name": agent.config.display_name if agent else "a deleted agent"
-    }
+    facts = msgspec.structs.asdict(subject) | {"name": name_of(call, subject.agent)}
     if isinstance(subject, Approval):
         facts["can_be_rule"] = bool(command_words(subject.command))
     return facts

@@ -1,8 +1,6 @@
 """Channels and their members."""
 
-from typing import Annotated, Any, Literal
-
-import msgspec
+from typing import Any, Literal
 
 from buzznode.chat import canvas, channels
 from buzznode.chat.member import Member
@@ -119,28 +117,6 @@ async def dm_add(call: Call, channel: str, members: list[str], history: bool = F
 @operation
 async def dm_hide(call: Call, channel: str) -> None:
     await channels.hide_dm(call.me, call.me.channel(channel))
-
-
-@operation
-async def canvas_history(
-    call: Call,
-    channel: str,
-    limit: Annotated[int, msgspec.Meta(ge=1, le=200)] = 20,
-    before: str | None = None,
-) -> list[dict[str, Any]]:
-    """Newest first, so the first is the canvas as it stands."""
-    me = call.me
-    found = me.channel(channel)
-    revisions = await canvas.history(me, found, limit, canvas.revision(me, found, before) if before else None)
-    return [
-        {
-            "id": each.id,
-            "author": me.directory.label(each.pubkey),
-            "at": each.created_at,
-            "text": each.content,
-        }
-        for each in revisions
-    ]
 
 
 @operation

@@ -6,20 +6,17 @@ from typing import Any
 from buzznode.agents.drafts import Draft, Drafts
 from buzznode.store.media_types import type_of
 from buzznode.web.api import Call, operation
+from buzznode.web.api.agent import name_of
 
 
 def describe(call: Call, draft_id: int, draft: Draft) -> dict[str, Any]:
-    def name_of(pubkey: str) -> str:
-        agent = call.node.runner.agents.get(pubkey)
-        return agent.config.display_name if agent else "a deleted agent"
-
     review, community = Drafts(call.node.runner).review(draft), call.node.communities.get(draft.community)
     picture = draft.picture and f"data:{type_of(draft.picture)};base64,{b64encode(draft.picture).decode()}"
     return {
         "id": draft_id,
         "action": "update" if draft.agent else "create",
-        "by": name_of(draft.by),
-        "agent": name_of(draft.agent) if draft.agent else draft.name,
+        "by": name_of(call, draft.by),
+        "agent": name_of(call, draft.agent) if draft.agent else draft.name,
         "community": community.name if community else None,
         "changes": [change._asdict() for change in review.changes],
         "picture": picture,

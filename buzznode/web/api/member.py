@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-import msgspec
-
 from buzznode.chat import presence
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -62,26 +60,8 @@ async def rename(call: Call, name: str) -> None:
 
 
 @operation
-async def show(call: Call, member: str | None = None) -> dict[str, Any]:
-    """A profile: the owner's own unless another is named."""
-    me = call.me
-    pubkey = me.directory.find(member) if member else me.pubkey
-    return msgspec.structs.asdict(me.directory.profile(pubkey)) | {
-        "npub": npub(pubkey),
-        "label": me.directory.label(pubkey),
-        "status": presence.status_of(me, pubkey)._asdict(),
-    }
-
-
-@operation
 async def about(call: Call, text: str) -> None:
     await call.me.update_profile(about=text.strip() or None)
-
-
-@operation
-async def picture(call: Call, data: bytes | None) -> None:
-    """An image in base64, or `null` to have none."""
-    await presence.set_picture(call.me, data)
 
 
 @operation

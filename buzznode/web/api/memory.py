@@ -4,14 +4,11 @@ from buzznode.agents.memory import Memory, version_of
 from buzznode.errors import BuzzError
 from buzznode.nostr.engram import full_slug
 from buzznode.web.api import Call, operation
+from buzznode.web.api.agent import as_member
 
 
 def _memory(call: Call, agent: str) -> Memory:
-    agents = call.node.runner.agents
-    found = agents.find(agent)
-    if call.community.id not in found.communities:
-        raise BuzzError(f"{found.config.name} is not in {call.community.name}")
-    return Memory(agents.member(found, call.community), call.node.owner.pubkey)
+    return Memory(as_member(call, agent), call.node.owner.pubkey)
 
 
 def _entry(slug: str, text: str) -> dict[str, str]:

@@ -174,12 +174,6 @@ async def vote(call: Call, message: str, direction: Literal[1, 0, -1]) -> None:
 
 
 @operation
-async def upload(call: Call, name: str, data: bytes) -> Tag:
-    """Store a file, given in base64. Returns the tag that attaches it, for `send`'s `tags`."""
-    return await attach(call.me, data, name)
-
-
-@operation
 async def typing(call: Call, channel: str, thread: str | None = None) -> None:
     found = call.me.channel(channel)
     await presence.typing(call.me, found, call.me.thread_in(found.id, thread) if thread else None)

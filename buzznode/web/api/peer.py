@@ -130,7 +130,7 @@ async def listen(
 ) -> dict[str, Any]:
     """Let other machines reach the relay. `host` is the name or address by which they will."""
     if key and not certificate:
-        raise BuzzError("--key needs --certificate")
+        raise BuzzError("a private key needs its certificate", in_terminal="add --certificate")
     door = Door((host or bind or socket.gethostname()).strip("[]").lower(), port, bind, certificate, key)
     try:
         is_a_host = urlsplit(relay_url(door.url)).hostname == door.host not in ("0.0.0.0", "::")

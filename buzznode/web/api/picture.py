@@ -5,16 +5,11 @@ from buzznode.agents.sharing.files import given_file
 from buzznode.chat.member import Member
 from buzznode.errors import BuzzError
 from buzznode.web.api import Call, operation
+from buzznode.web.api.agent import as_member
 
 
 def _member(call: Call, agent: str | None) -> Member:
-    if agent is None:
-        return call.me
-    agents = call.node.runner.agents
-    found = agents.find(agent)
-    if call.community.id not in found.communities:
-        raise BuzzError(f"{found.config.name} is not in {call.community.name}")
-    return agents.member(found, call.community)
+    return call.me if agent is None else as_member(call, agent)
 
 
 @operation

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from buzznode.chat.directory import fold_name
-from buzznode.chat.teams import Team, shortcuts, teams_of
+from buzznode.chat.teams import Team, teams_of
 from buzznode.errors import BuzzError
 from buzznode.web.api import Call, operation
 
@@ -40,14 +39,6 @@ async def list_(call: Call) -> list[dict[str, Any]]:
 @operation
 async def show(call: Call, team: str) -> dict[str, Any]:
     return describe(call, call.node.teams.find(call.community, team))
-
-
-@operation
-async def mentionable(call: Call, channel: str) -> dict[str, list[str]]:
-    """For a composer: each team name that works in this channel, and whom it would notify."""
-    found = shortcuts(call.community, call.me.pubkey, call.me.channel(channel).members)
-    names = {fold_name(team.name): team.name for team in teams_of(call.community)}
-    return {names[name]: keys for name, keys in found.items()}
 
 
 @operation

@@ -9,6 +9,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import ANSWERS_TAG
 from buzznode.web.api import Call, operation
+from buzznode.web.api.agent import name_of
 
 Action = Literal["release", "retry", "resume", "dismiss", "post"]
 
@@ -27,11 +28,10 @@ def actions_for(wake: Wake) -> list[Action]:
 
 def describe(call: Call, wake: Wake) -> dict[str, Any]:
     runner = call.node.runner
-    agent = runner.agents.get(wake.agent)
     facts = ("id", "state", "hold", "source", "community", "channel", "root", "author", "hops", "attempts")
     return {name: getattr(wake, name) for name in (*facts, "turn", "unposted", "updated_at")} | {
         "agent": wake.agent,
-        "name": agent.config.display_name if agent else "a deleted agent",
+        "name": name_of(call, wake.agent),
         "event": wake.cause if wake.has_message else None,
         "reason": runner.explain(wake),
         "actions": actions_for(wake),

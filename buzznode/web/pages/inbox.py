@@ -1,7 +1,7 @@
 """All that waits for the owner, from every community."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from buzznode.agents.drafts import Drafts
 from buzznode.agents.wakes import Wake
@@ -14,11 +14,20 @@ page = Page()
 
 _SHOWN = 50  # of each group
 _EXCERPT_CHARACTERS = 280
-_GROUPS = {
-    "Paused conversations": PAUSES,
-    "Interrupted turns": ("resume",),
-    "Held mentions": ("sender", "import", "late"),
-}
+
+
+class Group(NamedTuple):
+    title: str
+    holds: tuple[str, ...]
+    verb: str  # on the button that lets them all run
+    action: str
+
+
+_GROUPS = (
+    Group("Paused conversations", PAUSES, "Continue", "release"),
+    Group("Interrupted turns", ("resume",), "Resume", "resume"),
+    Group("Held mentions", ("sender", "import", "late"), "Release", "release"),
+)
 
 
 def _links(visit: Visit) -> list[Link]:
@@ -34,15 +43,16 @@ page.links = _links
 @page.get("/inbox")
 async def inbox(visit: Visit) -> str:
     runner, held = visit.node.runner, _held(visit)
-    groups = {title: [wake for wake in held if wake.hold in holds] for title, holds in _GROUPS.items()}
+    groups = {group: [wake for wake in held if wake.hold in group.holds] for group in _GROUPS}
     return visit.render(
         "work/inbox.html",
         approvals=[(each, _entry(visit, runner.wakes.get(each.wake))) for each in runner.approvals.waiting()],
+        fault=runner.wakes.fault,
         drafts=await visit.call("draft.list"),
         offers=await visit.call("attention.offers"),
         groups=[
-            (title, [wake.id for wake in wakes], [_entry(visit, wake) for wake in wakes[:_SHOWN]])
-            for title, wakes in groups.items()
+            (group, [wake.id for wake in wakes], [_entry(visit, wake) for wake in wakes[:_SHOWN]])
+            for group, wakes in groups.items()
             if wakes
         ],
     )
@@ -54,6 +64,11 @@ async def always(visit: Visit, approval: int) -> str:
         if waiting.id == approval:
             return visit.render("work/always.html", approval=waiting)
     raise BuzzError("this request no longer waits")
+
+
+@page.get("/dialogs/draft/{draft}")
+async def draft(visit: Visit, draft: int) -> str:
+    return visit.render("work/draft.html", draft=await visit.call("draft.show", draft=draft))
 
 
 def _held(visit: Visit) -> list[Wake]:

@@ -1,4 +1,4 @@
-"""Settings: agent types, plugins, communities and keys. The slot "settings" adds tabs, as links."""
+"""Settings: agent types, plugins, communities, keys and the node itself."""
 
 from buzznode.web.pages import Command, Link, Page, Visit
 from buzznode.web.views.agents import model_types
@@ -11,6 +11,7 @@ page.links = lambda visit: (
 page.commands = lambda visit: [
     Command("Plugins", "settings", {"href": visit.link("/settings/plugins")}, "Settings"),
     Command("Keys", "key", {"href": visit.link("/settings/keys")}, "Settings"),
+    Command("This node, and its checks", "shield", {"href": visit.link("/settings/node")}, "Settings"),
     Command("Create a community", "plus", {"data-dialog": "/dialogs/community"}),
 ]
 
@@ -70,6 +71,11 @@ async def keys(visit: Visit) -> str:
     return visit.render(
         "settings/keys.html", status=await visit.call("node.status"), agents=await visit.call("agent.list")
     )
+
+
+@page.get("/settings/node")
+async def node(visit: Visit) -> str:
+    return visit.render("settings/node.html", status=await visit.call("node.status"))
 
 
 @page.get("/dialogs/export-key")

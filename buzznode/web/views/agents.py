@@ -1,6 +1,7 @@
 """The owner's agents and their types, as the pages about them show them."""
 
 from buzznode.agents.registry import Agent
+from buzznode.web.api.node import NEED_SETTINGS
 from buzznode.web.pages import Visit
 from buzznode.web.views.people import Person, person
 
@@ -17,7 +18,7 @@ def type_labels(visit: Visit) -> dict[str, str]:
 
 def model_types(visit: Visit) -> dict[str, str]:
     """Those that can run with no command or script."""
-    return {key: label for key, label in type_labels(visit).items() if key not in ("acp", "scripted")}
+    return {key: label for key, label in type_labels(visit).items() if key not in NEED_SETTINGS}
 
 
 def own_person(visit: Visit, agent: Agent) -> Person:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from buzznode.agents.approvals import Approval
 from buzznode.agents.wakes import Wake
 from buzznode.nostr.event import Event
+from buzznode.web.advice import for_browser
 from buzznode.web.api.wake import actions_for, elsewhere
 from buzznode.web.pages import Visit
 from buzznode.web.views.people import Person, person
@@ -47,7 +48,7 @@ def work_of(visit: Visit, wake: Wake) -> Work:
     runner, agent = visit.node.runner, person(visit, wake.agent)
     words, tone = _STATES[wake.state]
     asking = tuple(approval for approval in runner.approvals.waiting() if approval.wake == wake.id)
-    reason = runner.explain(wake)
+    reason = for_browser(runner.explain(wake))
     if wake.state == "running":
         transcript = runner.activity.running.get(wake.turn or 0)
         reason = transcript.record.doing if transcript else ""
@@ -55,7 +56,7 @@ def work_of(visit: Visit, wake: Wake) -> Work:
             words, reason = "needs your approval", ""
     elif wake.hold in PAUSES:
         words = "is paused"
-    facts = (wake.turn, wake.unposted, tuple(_remedies(visit, wake)), asking)
+    facts = (wake.turn, wake.unposted, tuple(remedies_for(visit, wake)), asking)
     return Work(f"wake-{wake.id}", agent, wake.state, words, tone, reason, *facts)
 
 
@@ -72,7 +73,7 @@ def work_elsewhere(visit: Visit, message: Event, woken: list[Wake]) -> list[Work
     ]
 
 
-def _remedies(visit: Visit, wake: Wake) -> list[Remedy]:
+def remedies_for(visit: Visit, wake: Wake) -> list[Remedy]:
     agent, remedies = visit.node.runner.agents.get(wake.agent), []
     if agent is None:
         return []

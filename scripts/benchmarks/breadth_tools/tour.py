@@ -37,7 +37,6 @@ def messages(c: Clients, s: Scene) -> None:
     op("message.edit", message=sent, text="edited")
     op("message.react", message=sent, emoji="👍")
     op("message.typing", channel=s.busy)
-    op("message.upload", name="a.txt", data=f"{s.number:04}")
     op("compose.review", channel=s.busy, text=f"@{AGENT} hello")
     op("compose.send", channel=s.busy, text="hello", nonce=f"{s.number:032}")
     op("message.read", "a thread", channel=s.busy, thread=s.root)
@@ -48,7 +47,6 @@ def messages(c: Clients, s: Scene) -> None:
     for note, channel in (("busy", s.busy), ("quiet", s.quiet)):
         op("message.read", note, channel=channel)
         op("channel.show", note, channel=channel)
-        op("channel.canvas_history", note, channel=channel)
         for route in ("", "/header", "/latest", "/add", "/members", "/settings", "/canvas"):
             c.page("/chat/{channel}" + route, note, channel=channel)
         for route in ("/composer/choices", "/composer/recipients", "/latest/{channel}"):
@@ -76,12 +74,10 @@ def channels_and_members(c: Clients, s: Scene) -> None:
     op("channel.add", "with a past", channel=s.busy, member=s.veteran)
     op("member.rename", name=f"Owner {s.number}")
     op("member.status", text=name)
-    op("member.show", member=s.veteran)
     op("audit.member", member=s.veteran, since=int(time.time()) - 7 * 86_400)
     op("folder.bind", channel=s.quiet, folder=str(c.node.folder))
     op("folder.unbind", channel=s.quiet)
     op("team.create", name=name, members=[s.veteran])
-    op("team.mentionable", channel=s.busy)
     op("team.delete", team=name)
     c.page("/people/{member}", member=s.veteran)
     c.page("/settings/audit", "one member", member=s.veteran)

@@ -204,7 +204,10 @@ async def test_both_ends_are_told_of_an_attachment_that_is_too_large(tmp_path):
         await sync(ada, bo, ada, bo)
         for node, outcome in ((ada, "1 not sent"), (bo, "1 not received")):
             (peer,) = await node.call("peer.list")
-            assert f"attachments over 8 MiB need a node link or `db exchange`: {outcome}" in peer["detail"]
+            assert (
+                f"attachments over 8 MiB need a node link or an exchange by folder: {outcome}"
+                in peer["detail"]
+            )
         for node in (ada, bo):
             await node.call("db.exchange", folder=str(tmp_path))
         assert "not received" not in (await bo.call("peer.list"))[0]["detail"]

@@ -2,8 +2,8 @@
 
 /**
  * Dots in a name nest (`settings.name`), and `name[]` gathers a list. A checkbox is a boolean and a number
- * field a number. `data-as="lines"` or `"json"` converts text, and `data-optional` leaves out what is empty.
- * A form with `data-changes-only` leaves out what the owner did not change.
+ * field a number. `data-as="lines"` makes a list of text, and `"pairs"` an object of its `NAME=VALUE` lines.
+ * `data-optional` leaves out what is empty. A form with `data-changes-only` leaves out what the owner did not change.
  * @param {HTMLFormElement} form
  * @param {Record<string, any>} [args] added to
  */
@@ -32,7 +32,8 @@ function isChanged(field) {
 function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
   if (field.type === "number") return field.valueAsNumber;
-  if (field.dataset.as === "json") return JSON.parse(field.value);
-  if (field.dataset.as === "lines") return field.value.split("\n").map((line) => line.trim()).filter(Boolean);
-  return field.value;
+  if (!field.dataset.as) return field.value;
+  const lines = field.value.split("\n").map((line) => line.trim()).filter(Boolean);
+  if (field.dataset.as === "lines") return lines;
+  return Object.fromEntries(lines.map((line) => [line.split("=")[0].trim(), line.replace(/^[^=]*=?\s*/, "")]));
 }
