@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from buzznode.agents.config import OF_ONE_TYPE, AgentConfig
-from buzznode.agents.registry import Agent, config_from
+from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.text_rules import check_visible
 from buzznode.chat.directory import directory_of, fold_name
@@ -118,10 +118,9 @@ class Drafts:
             api_key = "" if "type" in proposed else None
             agent = await runtime.agents.edit(draft.agent, proposed | dict(settings), api_key=api_key)
         else:
-            config = config_from(msgspec.to_builtins(config) | dict(settings))
-            agent = await runtime.agents.create(self._community(draft), config)
+            agent = await runtime.agents.create(self._community(draft), config.changed(settings))
         if draft.picture:
-            for community in filter(None, map(runtime.communities.get, agent.communities)):
+            for community in runtime.agents.communities_of(agent):
                 await set_picture(runtime.agents.member(agent, community), draft.picture)
         await self._remove(draft_id)
         return agent

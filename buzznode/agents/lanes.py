@@ -64,7 +64,7 @@ class Lanes:
         if agent.config.stopped:
             return f"{agent.config.name} is stopped. It answers once it is started."
         if not self._runtime.agents.runs_here(agent, community):
-            return f"{agent.config.name} has its home on another node."
+            return f"{agent.config.name} has its home on another node, or is being moved."
         return None if self.is_running else "The node is not running."
 
     def conversation(self, agent: Agent, community: Community, place: Place) -> Conversation:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from buzznode.agents.changes import Changes
 from buzznode.agents.config import AgentConfig, DeviceSettings
-from buzznode.chat.directory import fold_name
+from buzznode.chat.directory import fold_name, fold_reference
 from buzznode.chat.member import Member
 from buzznode.community.communities import Communities
 from buzznode.community.community import Community
@@ -18,7 +18,7 @@ from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.harness.launcher import Launcher
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Tag, encode
+from buzznode.nostr.event import Event, Tag, encode
 from buzznode.nostr.nip19 import parse_pubkey
 from buzznode.store.database import Connection, Database
 from buzznode.store.keys import Keys
@@ -65,7 +65,7 @@ class Agents:
 
     def find(self, reference: str) -> Agent:
         """By name, hex key or npub."""
-        wanted, pubkey = fold_name(reference.strip().removeprefix("@")), parse_pubkey(reference)
+        wanted, pubkey = fold_reference(reference), parse_pubkey(reference)
         for agent in self:
             if agent.pubkey == pubkey or wanted in map(
                 fold_name, (agent.config.name, agent.config.display_name)
@@ -75,39 +75,54 @@ class Agents:
             f"you have no agent called {reference!r}", in_terminal="`buzznode agent list` shows them"
         )
 
+    def communities_of(self, agent: Agent) -> list[Community]:
+        """Those that are open on this node."""
+        return list(filter(None, map(self._communities.get, agent.communities)))
+
     def member(self, agent: Agent, community: Community) -> Member:
         return Member(community, self._keys.signer(agent.pubkey), agent.attestation)
 
     def api_key(self, agent: Agent) -> str | None:
         return self._keys.secret(f"api-key:{agent.pubkey}")
 
+    def record(self, agent: Agent, community: Community) -> Event | None:
+        """The owner's public record of the agent, which names its home."""
+        stored = community.log.current(self._owner.pubkey, kinds.AGENT_RECORD, agent.pubkey)
+        return stored.event if stored else None
+
     def runs_here(self, agent: Agent, community: Community) -> bool:
         """Only the node that the owner's record names may run an agent. A node goes by its relay key."""
         if community.id in agent.leaving:
             return False
-        record = community.log.current(self._owner.pubkey, kinds.AGENT_RECORD, agent.pubkey)
-        return record is not None and record.event.tag("home") == community.relay.pubkey
+        record = self.record(agent, community)
+        return record is not None and record.tag("home") == community.relay.pubkey
 
     async def create(
         self, community: Community, config: AgentConfig, *, api_key: str = "", signer: Signer | None = None
     ) -> Agent:
         """`signer` is an identity that the agent already has. Otherwise it gets a new one."""
-        signer = signer or Signer()
-        if self._owner.pubkey not in community.state.roster:
-            raise BuzzError(f"you are not a member of {community.name}, so your agents cannot be")
+        agent = await self.add(community, config, signer or Signer(), api_key)
+        async with self._editing:
+            await self.announce(self.find(agent.pubkey), community, claim=True)
+        return agent
+
+    async def add(
+        self, community: Community, config: AgentConfig, signer: Signer, api_key: str = ""
+    ) -> Agent:
+        """Save an agent without making this node its home."""
+        self.check_may_join(community)
         async with self._editing:
             attestation = self._owner.attest(signer.pubkey)
             agent = Agent(signer.pubkey, config, attestation, {community.id: community.log.head})
             self.check(config, agent.pubkey)
             await self._save(agent, api_key, signer)
-            await self.announce(agent, community, claim=True)
         return agent
 
     async def edit(self, pubkey: str, settings: Mapping[str, Any], *, api_key: str | None = None) -> Agent:
         """Change these fields of its `AgentConfig`. An empty `api_key` removes the saved one."""
         async with self._editing:
             agent = self.find(pubkey)
-            config = config_from(msgspec.to_builtins(agent.config) | dict(settings))
+            config = agent.config.changed(settings)
             if agent.deleting and config != agent.config:
                 raise BuzzError(
                     f"{agent.config.name} is being deleted", in_terminal="`buzznode agent delete` finishes it"
@@ -116,7 +131,8 @@ class Agents:
                 self.check(config, agent.pubkey)
             agent = replace(agent, config=config)
             await self._save(agent, api_key)
-            await self._announce_everywhere(agent)
+            for community in self.communities_of(agent):
+                await self.announce(agent, community)
         return agent
 
     async def set_membership(self, pubkey: str, community: Community, since_seq: int | None) -> Agent:
@@ -134,7 +150,7 @@ class Agents:
         """Stop it in one community, or with `None`, everywhere and for good. It keeps its key."""
         async with self._editing:
             agent = self.find(pubkey)
-            left = [community] if community else filter(None, map(self._communities.get, agent.communities))
+            left = [community] if community else self.communities_of(agent)
             agent = replace(agent, leaving={each.id: each.log.head for each in left} | agent.leaving)
             if community is None:
                 agent = replace(agent, config=replace(agent.config, stopped=True), deleting=True)
@@ -163,8 +179,7 @@ class Agents:
 
     async def announce(self, agent: Agent, community: Community, *, claim: bool = False) -> None:
         """Bring its profile and the owner's record of it up to date. `claim` makes this node its home."""
-        config = agent.config
-        stored = community.log.current(self._owner.pubkey, kinds.AGENT_RECORD, agent.pubkey)
+        config, stored = agent.config, self.record(agent, community)
         if not (claim or self.runs_here(agent, community)) or not community.state.admits(self._owner.pubkey):
             return
         profile = {"name": config.name, "display_name": config.display_name, "about": config.about or None}
@@ -173,20 +188,24 @@ class Agents:
         if config.respond_to == "allowlist":
             record["respond_to_allowlist"] = config.allowlist
         content, home = encode(record).decode(), community.relay.pubkey
-        if stored is None or (stored.event.content, stored.event.tag("home")) != (content, home):
+        if stored is None or (stored.content, stored.tag("home")) != (content, home):
             owner = Member(community, self._owner)
             await owner.replace(kinds.AGENT_RECORD, agent.pubkey, [["home", home]], content)
 
     async def finish_announcing(self) -> None:
         """Publish what a node that was killed had saved and not yet said."""
         for agent in self:
-            for community in filter(None, map(self._communities.get, agent.communities)):
+            for community in self.communities_of(agent):
                 never_said = not community.log.db.rows(
                     "SELECT 1 FROM events WHERE author = ? AND kind = ? AND address = ?",
                     *(community.log.names.number(self._owner.pubkey), kinds.AGENT_RECORD, agent.pubkey),
                 )
                 if never_said and community.id not in agent.leaving:
                     await self.announce(agent, community, claim=True)
+
+    def check_may_join(self, community: Community) -> None:
+        if self._owner.pubkey not in community.state.roster:
+            raise BuzzError(f"you are not a member of {community.name}, so your agents cannot be")
 
     def check(self, config: AgentConfig, pubkey: str = "") -> None:
         """Raise `BuzzError` unless these settings could be saved for this agent, or for a new one."""
@@ -206,10 +225,6 @@ class Agents:
         if any(a.pubkey != pubkey and fold_name(a.config.name) == fold_name(config.name) for a in self):
             raise BuzzError(f"you already have an agent called {config.name!r}")
 
-    async def _announce_everywhere(self, agent: Agent) -> None:
-        for community in filter(None, map(self._communities.get, agent.communities)):
-            await self.announce(agent, community)
-
     async def _save(self, agent: Agent, api_key: str | None = None, signer: Signer | None = None) -> None:
         def save(db: Connection) -> None:
             db.execute(
@@ -224,10 +239,3 @@ class Agents:
         await self._db.write(save)
         self._agents[agent.pubkey] = agent
         self._changes.notify("agent", agent.pubkey)
-
-
-def config_from(settings: Mapping[str, Any]) -> AgentConfig:
-    try:
-        return msgspec.convert(settings, AgentConfig)
-    except msgspec.ValidationError as error:
-        raise BuzzError(f"invalid agent settings: {error}") from None

@@ -9,7 +9,7 @@ import trio
 from buzznode.agents import prompts
 from buzznode.agents.registry import Agent
 from buzznode.agents.runner import Runner
-from buzznode.chat.directory import MAX_NAME_CHARACTERS, directory_of, fold_name
+from buzznode.chat.directory import MAX_NAME_CHARACTERS, directory_of, fold_name, fold_reference
 from buzznode.chat.member import Member
 from buzznode.chat.teams import TOPIC, Team, TeamRecord, teams_of
 from buzznode.community.community import Community
@@ -34,7 +34,7 @@ class Teams:
 
     def named(self, community: Community, reference: str) -> Team | None:
         """One of the owner's, by name or id."""
-        wanted = fold_name(reference.strip().removeprefix("@"))
+        wanted = fold_reference(reference)
         return next((team for team in self.own(community) if wanted in (team.id, fold_name(team.name))), None)
 
     def find(self, community: Community, reference: str) -> Team:

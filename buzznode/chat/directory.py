@@ -29,6 +29,11 @@ def fold_name(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold()
 
 
+def fold_reference(text: str) -> str:
+    """A name as someone types it, with or without its `@`."""
+    return fold_name(text.strip().removeprefix("@"))
+
+
 class Directory:
     """A snapshot. Take it from `directory_of` each time, rather than keeping it."""
 
@@ -90,7 +95,7 @@ class Directory:
         """The public key that a name, hex key or npub stands for."""
         if pubkey := parse_pubkey(text):
             return pubkey
-        wanted = fold_name(text.strip().removeprefix("@"))
+        wanted = fold_reference(text)
         found = [key for key in self.everyone() if wanted in self.aliases(key)]
         if not found:
             raise BuzzError(f"no member is called {text!r}; give a name, a hex key or an npub")

@@ -156,6 +156,7 @@ async def test_tools_that_do_not_fit_are_loaded_on_request(launcher, spec, model
     ("options", "cause"),
     [
         ({"context": "8k"}, "must be a number"),
+        ({"temperature": "warm"}, "must be a number"),
         ({"context": "300"}, "leave no room"),
         ({"base_url": "localhost"}, "must look like"),
     ],
@@ -164,6 +165,13 @@ async def test_bad_options_are_explained(launcher, spec, options, cause):
     with pytest.raises(AgentError, match=cause):
         async with launcher.open(spec(options), Notes()) as session:
             await session.prompt("hello")
+
+
+async def test_a_temperature_is_sent_only_if_one_is_set(launcher, spec, model):
+    for options in ({}, {"temperature": "0"}):
+        async with launcher.open(spec(options), Notes()) as session:
+            await session.prompt("hello")
+    assert [request["body"].get("temperature") for request in model.requests] == [None, 0]
 
 
 async def test_a_server_that_is_down_is_missing(launcher, model):

@@ -14,10 +14,8 @@ async def join(runner: Runner, agent: Agent, community: Community) -> Agent:
     agents, name = runner.agents, agent.config.name
     if agent.deleting:
         raise BuzzError(f"{name} is being deleted")
-    if runner.owner.pubkey not in community.state.roster:
-        raise BuzzError(f"you are not a member of {community.name}, so your agents cannot be")
-    present = filter(None, map(runner.communities.get, agent.communities))
-    homes = [each for each in present if agents.runs_here(agent, each)]
+    agents.check_may_join(community)
+    homes = [each for each in agents.communities_of(agent) if agents.runs_here(agent, each)]
     if not homes:
         raise BuzzError(f"{name} has its home on another node; add it to {community.name} from there")
     if community.id not in agent.communities.keys() - agent.leaving:

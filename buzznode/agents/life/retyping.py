@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
-
 from buzznode.agents.config import OF_ONE_TYPE
-from buzznode.agents.registry import Agent, Agents, config_from
+from buzznode.agents.registry import Agent, Agents
 from buzznode.errors import BuzzError
 
 _CARRIED = ["name, key and picture", "instructions", "memory", "channels and teams", "workspace"]
@@ -24,7 +22,7 @@ def plan_retyping(agents: Agents, agent: Agent, kind: str, chosen: dict[str, Any
     if kind == config.type:
         raise BuzzError(f"{config.name} is already of type {kind}")
     settings = OF_ONE_TYPE | chosen | {"type": kind}
-    changed = config_from(msgspec.to_builtins(config) | settings)
+    changed = config.changed(settings)
     agents.check(changed, agent.pubkey)
     before = {"command": " ".join(config.command), "model": config.model, "thinking": config.thinking}
     lost = [f"{name} {value}" for name, value in before.items() if value and name not in chosen]

@@ -21,10 +21,10 @@ def _read(folder: str) -> dict[str, Any]:
     """Here, so that checking a pack needs no node."""
     import msgspec
 
-    from buzznode.agents.sharing.packs.contents import Contents
+    from buzznode.agents.sharing.packs.contents import read_folder
     from buzznode.agents.sharing.packs.resolution import resolve
 
-    pack: dict[str, Any] = msgspec.to_builtins(resolve(Contents(Path(folder))))
+    pack: dict[str, Any] = msgspec.to_builtins(resolve(read_folder(Path(folder))))
     return pack
 
 

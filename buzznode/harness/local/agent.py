@@ -35,6 +35,7 @@ class LocalAgent(Agent):
         else:
             self._server = find_server()
         self._context = _context_option(options.get("context"))
+        self._sampling = _sampling_options(options.get("temperature"))
         try:
             self._models = self._server.models()
         except Refusal as refusal:
@@ -146,7 +147,9 @@ class LocalAgent(Agent):
                     wire.INVALID_PARAMS, f"{cause}; give the server more, and set `context` to match"
                 )
             messages = [system, *fit(history, room)]
-            request = {"model": self._model, "messages": messages} | ({"tools": offered} if offered else {})
+            request = {"model": self._model, "messages": messages, **self._sampling} | (
+                {"tools": offered} if offered else {}
+            )
             try:
                 self._server.complete(turn, request, answer, quiet=summarising)
                 break
@@ -177,3 +180,11 @@ def _context_option(value: str | None) -> int | None:
             wire.INVALID_PARAMS, f"`context` must be a number of tokens, such as 8192, not {value!r}"
         )
     return int(value) if value else None
+
+
+def _sampling_options(temperature: str | None) -> Json:
+    if temperature and not re.fullmatch(r"[0-9]*\.?[0-9]+(e-[0-9]+)?", temperature.strip()):
+        raise RpcError(
+            wire.INVALID_PARAMS, f"`temperature` must be a number, such as 0.7, not {temperature!r}"
+        )
+    return {"temperature": float(temperature)} if temperature else {}

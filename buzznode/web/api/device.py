@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from buzznode.agents import moving
+from buzznode.agents.life import moving
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
@@ -52,4 +52,4 @@ async def link(call: Call, path: str, passphrase: str) -> dict[str, Any]:
 
 @operation
 async def move_agent(call: Call, agent: str, to: str | None = None) -> str:
-    return await moving.move(call.node.runner, agent, to, call.community)
+    return await moving.move(call.node.runner, call.node.packs, agent, to, call.community)

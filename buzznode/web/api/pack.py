@@ -6,7 +6,7 @@ from typing import Any
 import trio
 
 from buzznode.agents.sharing.definition import Choices
-from buzznode.agents.sharing.packs.contents import Contents
+from buzznode.agents.sharing.packs.contents import Contents, read_folder
 from buzznode.agents.sharing.packs.installation import STARTER, Installation
 from buzznode.agents.sharing.packs.resolution import Pack, resolve
 from buzznode.agents.sharing.packs.shelf import Installed, check_digest
@@ -15,7 +15,7 @@ from buzznode.web.api import agent as agent_api
 
 
 def _read(path: str | None) -> tuple[Contents, Pack]:
-    contents = Contents(Path(path) if path else STARTER)
+    contents = read_folder(Path(path) if path else STARTER)
     return contents, resolve(contents)
 
 
@@ -26,7 +26,7 @@ def _describe(call: Call, installed: Installed) -> dict[str, Any]:
         "folder": str(call.node.packs.folder(installed.pack)),
         "agents": [agent.config.name for agent in agents],
         "accepted": installed.accepted,
-        "waiting": installed.pack.has_equipment and not installed.accepted,
+        "waiting": installed.is_waiting,
     }
 
 

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 import trio
 
+from buzznode.agents.config import config_from
 from buzznode.agents.life.pictures import picture_of
-from buzznode.agents.registry import Agent, config_from
+from buzznode.agents.registry import Agent
 from buzznode.agents.sharing.definition import Choices, Definition, Offer, settings_for, shareable
 from buzznode.agents.sharing.files import given_file
 from buzznode.agents.sharing.snapshot import MAX_CARD_BYTES, as_manifest, read_snapshot, with_manifest

@@ -2,7 +2,7 @@
 
 import socket
 
-from buzznode.agents import moving
+from buzznode.agents.life import moving
 from buzznode.sync.listening import PUBLIC_PORT
 from buzznode.web.pages import Command, Link, Page, Visit
 from buzznode.web.views.agents import channel_choices

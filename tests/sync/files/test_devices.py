@@ -189,6 +189,7 @@ async def test_an_agent_moves_to_a_machine_that_never_had_it_and_back(node, tmp_
         await laptop.until(lambda: not laptop.runner.lanes.turns)
         await laptop.call("device.move_agent", agent="scout", to="desk")
         await carry(laptop, node)
+        await node.call("device.move_agent", agent="scout")
         mentions.append(await node.ask("@scout look, back home"))
         assert [len(answers(node, mention)) for mention in mentions] == [1, 1, 1]
 

@@ -25,26 +25,8 @@ class File(NamedTuple):
 
 
 class Contents:
-    """Raises `BuzzError` for a folder that is no pack, is too large, or links to anything outside itself."""
-
-    def __init__(self, folder: Path) -> None:
-        if not os.path.isfile(folder / MANIFEST):  # noqa: PTH113 (unlike `Path.is_file`, it never raises)
-            raise BuzzError(f"{folder} is not a Persona Pack: it has no readable {MANIFEST}")
-        self.files: dict[str, File] = {}
-        root, size = folder.resolve(), 0
-        for count, path in enumerate(_walk(root, root)):
-            name = unicodedata.normalize("NFC", path.relative_to(root).as_posix())
-            if count >= MAX_FILES:
-                raise BuzzError(f"a pack holds at most {MAX_FILES} files and folders")
-            if not name.isprintable():
-                raise BuzzError(f"the name of {name!a} has a control or invisible character")
-            if not path.is_dir():
-                with naming(name):
-                    self.files[name] = File(
-                        read_bounded(path, MAX_PACK_BYTES), bool(path.stat().st_mode & 0o100)
-                    )
-                if (size := size + len(self.files[name].data)) > MAX_PACK_BYTES:
-                    raise BuzzError(f"a pack holds at most {MAX_PACK_BYTES // MIB} MiB")
+    def __init__(self, files: dict[str, File]) -> None:
+        self.files = files
 
     def digest(self) -> str:
         listing = [
@@ -81,6 +63,25 @@ class Contents:
             draft.rename(folder)
         except OSError as error:
             raise BuzzError(f"cannot write to {draft}: {error.strerror}") from None
+
+
+def read_folder(folder: Path) -> Contents:
+    """Raises `BuzzError` for a folder that is no pack, is too large, or links to anything outside itself."""
+    if not os.path.isfile(folder / MANIFEST):  # noqa: PTH113 (unlike `Path.is_file`, it never raises)
+        raise BuzzError(f"{folder} is not a Persona Pack: it has no readable {MANIFEST}")
+    files, root, size = {}, folder.resolve(), 0
+    for count, path in enumerate(_walk(root, root)):
+        name = unicodedata.normalize("NFC", path.relative_to(root).as_posix())
+        if count >= MAX_FILES:
+            raise BuzzError(f"a pack holds at most {MAX_FILES} files and folders")
+        if not name.isprintable():
+            raise BuzzError(f"the name of {name!a} has a control or invisible character")
+        if not path.is_dir():
+            with naming(name):
+                files[name] = File(read_bounded(path, MAX_PACK_BYTES), bool(path.stat().st_mode & 0o100))
+            if (size := size + len(files[name].data)) > MAX_PACK_BYTES:
+                raise BuzzError(f"a pack holds at most {MAX_PACK_BYTES // MIB} MiB")
+    return Contents(files)
 
 
 def _walk(folder: Path, root: Path) -> Iterator[Path]:

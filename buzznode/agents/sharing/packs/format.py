@@ -28,7 +28,7 @@ class Behaviour(msgspec.Struct, kw_only=True):
 
     model: str | None = None
     max_context_tokens: Annotated[int, msgspec.Meta(gt=0)] | None = None
-    temperature: float | None = None
+    temperature: Annotated[float, msgspec.Meta(ge=0)] | None = None
     subscribe: Annotated[list[Text], msgspec.Meta(max_length=32)] | None = None
     triggers: Triggers | None = None
     respond_to: Triggers | None = None  # an older name for `triggers`

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from buzznode.agents.config import config_from
 from buzznode.agents.life.pictures import set_square_picture
-from buzznode.agents.registry import Agent, config_from
+from buzznode.agents.registry import Agent
 from buzznode.agents.rules import Rule
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.definition import Choices, Offer, settings_for
@@ -22,6 +23,7 @@ from buzznode.chat.member import Member
 from buzznode.community.state import Channel
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
+from buzznode.nostr import kinds
 
 STARTER = Path(__file__).with_name("starter")
 #: What a later version of a pack may change. The rest has become the owner's.
@@ -55,7 +57,9 @@ class Installation:
             raise BuzzError(f"the pack has no persona named {min(unknown)!r}")
         self._before = shelf.installed.get(pack.id) or Installed(pack, {})
         self.steps = [
-            self._step(p, choices.get(p.name) or choices.get("*", Choices())) for p in pack.personas
+            self._step(persona, choices.get(persona.name) or choices.get("*", Choices()))
+            for persona in pack.personas
+            if not self._lives_elsewhere(persona)
         ]
         names = [fold_name(name) for name in (pack.name, *(step.settings["name"] for step in self.steps))]
         if len(set(names[1:])) < len(self.steps):
@@ -89,6 +93,13 @@ class Installation:
             )
         return agents
 
+    def _lives_elsewhere(self, persona: Persona) -> bool:
+        """Whether its agent stayed behind when another brought the pack to this node."""
+        key, owner = self._before.agents.get(persona.name), self._owner
+        if key is None or self._agents.get(key):
+            return False
+        return owner.community.log.current(owner.pubkey, kinds.AGENT_RECORD, key) is not None
+
     def _step(self, persona: Persona, choices: Choices) -> Step:
         existing = self._agents.get(self._before.agents.get(persona.name, ""))
         if existing:
@@ -101,8 +112,8 @@ class Installation:
         settings = settings_for(Offer(definition=persona.definition, about=persona.about), choices)
         if existing:
             settings = msgspec.to_builtins(existing.config) | {name: settings[name] for name in _UPDATED}
-        elif persona.context_tokens and settings["type"] == "local":
-            settings["options"]["context"] = str(persona.context_tokens)
+        elif settings["type"] == "local":
+            settings["options"] |= persona.local_options
         self._agents.check(config_from(settings), existing.pubkey if existing else "")
         return Step(persona, settings, existing)
 

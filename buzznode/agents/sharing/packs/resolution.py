@@ -22,7 +22,10 @@ from buzznode.errors import BuzzError
 # An agent knows the node's own tools, which need no approval, by the server's name.
 _SERVER_NAME = re.compile(r"(?!buzz(?![a-z0-9]))[a-z0-9][\w-]{0,63}", re.IGNORECASE | re.ASCII)
 _SKILL_FILE = re.compile(r"skills/[^/]+/skill\.md", re.IGNORECASE)
-_NOT_APPLIED = ("temperature", "thread_replies", "broadcast_replies")
+#: Settings that only the type `local` has, and its names for them.
+_LOCAL_OPTIONS = {"max_context_tokens": "context", "temperature": "temperature"}
+#: How every agent replies here, whatever a pack says.
+_REPLIES = {"thread_replies": True, "broadcast_replies": False}
 
 
 class Skill(msgspec.Struct, frozen=True):
@@ -37,7 +40,7 @@ class Persona(msgspec.Struct, frozen=True, kw_only=True):
     definition: Definition
     about: str
     avatar: str | None  # a file of the pack
-    context_tokens: int | None
+    local_options: dict[str, str]
     channels: list[str]
     triggers: Triggers
     skills: list[Skill]
@@ -46,7 +49,7 @@ class Persona(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Pack(msgspec.Struct, kw_only=True):
-    digest: str  # of all its files
+    digest: str  # of all its files; empty if they stayed on another node
     id: str = ""
     name: str = ""
     version: str = ""
@@ -169,17 +172,21 @@ class _Resolver:
         servers = {
             server.name: server for server in (*self._servers, *map(_checked, front.mcp_servers or ()))
         }
+        for_local = [name for name in _LOCAL_OPTIONS if setting(name) is not None]
+        left_behind = [f"{name} (unless its type is local)" for name in for_local]
+        if any(setting(name) not in (None, usual) for name, usual in _REPLIES.items()):
+            left_behind.append("its reply settings (it answers in the thread where it was asked)")
         return Persona(
             name=front.name,
             definition=definition,
             about=tidy(front.description),
             avatar=self._avatar(avatar) if avatar and "://" not in avatar else None,
-            context_tokens=setting("max_context_tokens"),
+            local_options={_LOCAL_OPTIONS[name]: str(setting(name)) for name in for_local},
             channels=list(dict.fromkeys(channels)),
             triggers=triggers,
             skills=skills,
             servers=list(servers.values()),
-            left_behind=[name for name in _NOT_APPLIED if setting(name) is not None],
+            left_behind=left_behind,
         )
 
     def _avatar(self, reference: str) -> str | None:

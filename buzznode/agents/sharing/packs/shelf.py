@@ -30,6 +30,10 @@ class Installed(msgspec.Struct, frozen=True):
     team: str = ""
     accepted: bool = False  # whether the owner accepted the skills and servers of exactly this digest
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.pack.has_equipment and not self.accepted
+
 
 class Shelf:
     def __init__(self, runtime: Runtime) -> None:
@@ -50,6 +54,9 @@ class Shelf:
             f"no one installed pack is called {reference!r}",
             in_terminal="`buzznode pack list` shows their ids",
         )
+
+    def source_of(self, agent: Agent) -> Installed | None:
+        return next((each for each in self.installed.values() if agent.pubkey in each.agents.values()), None)
 
     def folder(self, pack: Pack) -> Path:
         """The node's own copy. A later change to the original does not reach it."""
@@ -76,17 +83,16 @@ class Shelf:
     async def _save(self, installed: dict[str, Installed]) -> None:
         await self._runtime.db.write(lambda db: put_setting(db, "packs", installed))
         self.installed = installed
-        for folder in set(self._runtime.home.packs.glob("*")) - {
-            self.folder(e.pack) for e in installed.values()
-        }:
+        in_use = {self.folder(each.pack) for each in installed.values()}
+        for folder in set(self._runtime.home.packs.glob("*")) - in_use:
             await trio.to_thread.run_sync(shutil.rmtree, folder, True)
         self._runtime.changes.notify("pack", "")
 
     def _accepted_for(self, agent: Agent) -> tuple[Pack, Persona] | None:
-        for each in self.installed.values():
-            for persona in each.pack.personas:
-                if each.accepted and each.agents.get(persona.name) == agent.pubkey:
-                    return each.pack, persona
+        if (source := self.source_of(agent)) and source.accepted:
+            for persona in source.pack.personas:
+                if source.agents.get(persona.name) == agent.pubkey:
+                    return source.pack, persona
         return None
 
     def _skills_section(self, agent: Agent, community: Community) -> str:
