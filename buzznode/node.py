@@ -23,10 +23,10 @@ from buzznode.errors import BuzzError
 from buzznode.home import Address, Home
 from buzznode.nostr.event import Event
 from buzznode.plugins.loader import Plugins
-from buzznode.store.database import Connection, Database, open_database
+from buzznode.store.database import Connection, Damaged, Database, open_database
 from buzznode.store.formats import NODE
 from buzznode.store.keys import Keys
-from buzznode.store.settings import put_setting, read_setting
+from buzznode.store.settings import damaged_settings, put_setting, read_setting
 from buzznode.sync.service import Sync
 from buzznode.tasks import background, keep_running, running
 from buzznode.tools.bundled import bundled_tools
@@ -71,6 +71,8 @@ async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> A
         async with open_database(home.database, NODE) as db, background() as nursery:
             if identity := read_setting(db, "identity", Identity):
                 keys = Keys(db, await unlock(identity.vault))
+            elif damaged_settings(db) or _has_history(home):
+                raise Damaged(home.database, "the record that opens your keys cannot be read")
             elif setup:
                 keys = Keys(db, await unlock(None))
                 identity = await _create_identity(db, keys, setup)
@@ -137,7 +139,8 @@ async def _create_identity(db: Database, keys: Keys, setup: Setup) -> Identity:
 
 
 async def _finish_first_run(db: Database, communities: Communities, owner: Signer) -> None:
-    if first_run := read_setting(db, "first_run", _FirstRun):
+    first_run = read_setting(db, "first_run", _FirstRun)
+    if first_run and first_run.founding.id not in communities.set_aside:
         me = Member(await communities.add(first_run.founding), owner)
         await me.update_profile(display_name=first_run.name, name=first_run.name)
         if not me.channels():

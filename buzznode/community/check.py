@@ -8,14 +8,15 @@ import trio
 from buzznode.community.community import Community
 from buzznode.community.shape import tagged_channel
 from buzznode.community.state import State
+from buzznode.community.targets import PLACED_BY_TARGET
 from buzznode.community.views import fresh_views
 from buzznode.nostr import kinds
 from buzznode.store import check
-from buzznode.store.database import Connection, fetch
+from buzznode.store.database import Connection, Damaged, fetch
 from buzznode.store.entry import SHOWN, Entry
 
 #: Stored in the channel of what they are about, which they need not name.
-_PLACED = kinds.LOCAL_ONLY | {kinds.REACTION, kinds.DELETION}
+_PLACED = kinds.LOCAL_ONLY | PLACED_BY_TARGET
 
 
 class Checked(msgspec.Struct):
@@ -38,15 +39,14 @@ async def check_community(community: Community) -> Checked:
             return state, applied, next(views, None)
 
     def work(db: Connection) -> Checked:
-        with check.reporting_damage(db):
-            state, applied, stale_view = trio.from_thread.run(begin, db)
-            check.check_pages(db)
-            events, signatures, chain = check.check_events(db, lambda entry: _fault(entry, state, applied))
-            if stale_view:
-                subject = f"channel {stale_view.channel}" if stale_view.channel else "the community"
-                raise check.Damaged(db, f"the kind {stale_view.event.kind} view of {subject} is out of date")
-            media = check.check_media(db, community.media.folder)
-            return Checked(events, signatures, len(state.channels), media, chain)
+        state, applied, stale_view = trio.from_thread.run(begin, db)
+        check.check_pages(db)
+        events, signatures, chain = check.check_events(db, lambda entry: _fault(entry, state, applied))
+        if stale_view:
+            subject = f"channel {stale_view.channel}" if stale_view.channel else "the community"
+            raise Damaged(db.filename, f"the kind {stale_view.event.kind} view of {subject} is out of date")
+        media = check.check_media(db, community.media.folder)
+        return Checked(events, signatures, len(state.channels), media, chain)
 
     checked = await community.log.db.read_in_thread(work)
     await community.log.db.write(check.check_search_words)
@@ -59,13 +59,19 @@ def _fault(entry: Entry, state: State, applied: Collection[str] | None) -> str |
     tagged = tagged_channel(event) if event.kind not in kinds.LOCAL_ONLY else None
     if entry.channel != tagged and (tagged or event.kind not in _PLACED):
         return "it is stored in the wrong channel"
-    is_lost = applied is None and entry.channel and entry.channel not in state.channels
-    if event.kind in kinds.COMMANDS:
-        should_show = applied is None or event.id in applied  # a replica has no fold
-    elif event.kind in kinds.CONTROL:
-        should_show = True
-    elif event.kind in kinds.LOCAL_ONLY or entry.channel in state.deleted_channels or is_lost:
+    if should_show(entry, state, applied) == is_shown:
         return None
-    else:
-        should_show = state.shows(event, entry.channel)
-    return None if is_shown == should_show else f"it should be {'shown' if should_show else 'hidden'}"
+    return f"it should be {'hidden' if is_shown else 'shown'}"
+
+
+def should_show(entry: Entry, state: State, applied: Collection[str] | None) -> bool:
+    """`applied` are the commands that count. A replica has no fold, and so gives `None`."""
+    event = entry.event
+    if event.kind in kinds.COMMANDS:
+        return applied is None or event.id in applied
+    if event.kind in kinds.CONTROL:
+        return True
+    is_lost = applied is None and entry.channel and entry.channel not in state.channels
+    if event.kind in kinds.LOCAL_ONLY or entry.channel in state.deleted_channels or is_lost:
+        return entry.state == SHOWN
+    return state.shows(event, entry.channel)

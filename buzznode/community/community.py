@@ -10,6 +10,7 @@ from pathlib import Path
 
 import trio
 
+from buzznode.community.closing import close_ahead_of, closes_with_words
 from buzznode.community.control import Control
 from buzznode.community.dms import DirectMessages
 from buzznode.community.gates import names_its_channels, scope_of
@@ -21,12 +22,12 @@ from buzznode.community.replica.control import ReplicaControl, is_replica
 from buzznode.community.shape import checked_entry
 from buzznode.community.state import State
 from buzznode.custody.signer import Signer
-from buzznode.errors import BuzzError, Refused
+from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event, verify
 from buzznode.nostr.filter import Filter
-from buzznode.store.database import Outcome, StorageError
+from buzznode.store.database import Damaged, Outcome, StorageError
 from buzznode.store.entry import Entry, Origin, entry_for
 from buzznode.store.log import Done, EventLog, open_log
 from buzznode.store.media import Media, MediaStore
@@ -148,6 +149,8 @@ class Community:
 
     def _check_content(self, entry: Entry) -> None:
         control = self.control
+        if entry.event.kind in kinds.SANCTIONS and not self.replica:  # whose own relay enforces them
+            raise Refused("restricted: this relay has no bans or timeouts; remove the member instead")
         check_content(entry, control.state, self.log)
         if control.stored_state is not control.state:  # a right that is still being written may yet be lost
             if not control.stored_state.admits(entry.event.pubkey) and entry.event.kind != kinds.GIFT_WRAP:
@@ -186,6 +189,9 @@ class Community:
         check_command(case, self.state, self.log)
         if event.kind == kinds.DM_ADD:
             return await self._dms.add(case, record)
+        if closes_with_words(case) and not self.replica:
+            await close_ahead_of(event, self.control, self.owner)
+            case, record = self.control.judge(event)
         await self.control.apply(case, record)
         return case.reply
 
@@ -221,13 +227,18 @@ async def open_community(
     path: Path, owner: Signer, relay: Signer, founding: Event | None = None
 ) -> AsyncIterator[Community]:
     """`founding`, already verified, is needed only for a file that does not exist yet."""
+    if founding is None and not (path.exists() and path.stat().st_size):  # or SQLite would make a new one
+        raise Damaged(path, "it is empty" if path.exists() else "it is gone")
     async with open_log(path) as log:
         if not log.head:
             if founding is None:
-                raise BuzzError(f"{path} is empty: restore it from a backup")
+                raise Damaged(path, "it is empty")
             first = entry_for(founding, None)
             await log.change(lambda transaction: transaction.append([first]))
-        community = Community(log, log.where("seq = 1")[0].event, owner, relay)
+        try:
+            community = Community(log, log.where("seq = 1")[0].event, owner, relay)
+        except (ValueError, LookupError, TypeError) as error:  # SQLite keeps no checksums
+            raise Damaged(path, f"a stored event makes no sense ({error!r})") from None
         if community.replica:
             community.origins.add(community.replica.url)
             await community.replica.outbox.open()

@@ -14,7 +14,7 @@ from buzznode.attention.service import Attention
 from buzznode.errors import BuzzError
 from buzznode.plugins.calls import OwnerCall
 from buzznode.plugins.containment import Containment
-from buzznode.plugins.discovery import Found, discover
+from buzznode.plugins.discovery import BUNDLED, Found, discover
 from buzznode.plugins.host import SWITCHED_OFF, Host, Plugin, Registrations, wake_source
 from buzznode.plugins.tabs import Section, Tab
 from buzznode.store.settings import put_setting, read_setting
@@ -48,12 +48,16 @@ class Plugins:
         self._attention = attention
         self._is_settled = False
         self._parts = (runner, toolbox, attention)
-        self._disabled = read_setting(runner.db, _DISABLED, set[str]) or set()
+        self._disabled = read_setting(runner.db, _DISABLED, set[str], self._not_bundled) or set()
         self._found: dict[str, Found] | None = None
         self._tried: dict[str, Registrations] = {}  # those that are on, and those that failed to load
         self._plugins: dict[str, Plugin] = {}
         self._nursery: trio.Nursery | None = None
         self._switching = trio.Lock()
+
+    def _not_bundled(self) -> set[str]:
+        """Code that the owner may have switched off must not run because that was forgotten."""
+        return {found.name for found in discover(self._runner.home).values() if found.origin != BUNDLED}
 
     def load(self) -> dict[str, Found]:
         """Load the enabled plugins, once. A command that needs none of them never calls this."""

@@ -74,7 +74,9 @@ class Relay:
 
     def _served(self, community_id: str | None, public: bool) -> Community | None:
         """A copy of a hosted relay is this machine's alone: that relay decides who else may read."""
-        community = self._communities.find() if community_id is None else self._communities.get(community_id)
+        community = self._communities.get(
+            self._communities.default_id if community_id is None else community_id
+        )
         return None if public and community and community.replica else community
 
     def _hub_of(self, request: Request) -> Hub:

@@ -1,19 +1,18 @@
 """Verifying a relay database against its signed events. All of it blocks, so it runs in a thread."""
 
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from hashlib import file_digest
 from pathlib import Path
 
 import apsw
 import msgspec
 
-from buzznode.errors import BuzzError, Refused
+from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import verify
 from buzznode.store import rows, search
-from buzznode.store.database import Connection, fetch
+from buzznode.store.database import Connection, Damaged, fetch
 from buzznode.store.entry import (
     MEDIA_TAG,
     PURGED,
@@ -30,22 +29,9 @@ from buzznode.store.names import Names
 _PAGE = 500
 
 
-class Damaged(BuzzError):
-    def __init__(self, db: Connection, problem: str) -> None:
-        super().__init__(f"{db.filename} is damaged: {problem}. Restore it from a backup")
-
-
-@contextmanager
-def reporting_damage(db: Connection) -> Iterator[None]:
-    try:
-        yield
-    except apsw.CorruptError as error:
-        raise Damaged(db, str(error)) from None
-
-
 def check_pages(db: Connection) -> None:
     if (verdict := fetch(db, "PRAGMA integrity_check(1)")[0][0]) != "ok":
-        raise Damaged(db, f"SQLite reports {' '.join(verdict.split())}")
+        raise Damaged(db.filename, f"SQLite reports {' '.join(verdict.split())}")
 
 
 def check_events(db: Connection, inspect: Callable[[Entry], str | None]) -> tuple[int, int, str]:
@@ -62,7 +48,7 @@ def check_events(db: Connection, inspect: Callable[[Entry], str | None]) -> tupl
         page = {row[0]: row[1:] for row in fetch(db, f"{sql} WHERE {bounds[0]}", *bounds[1:])}
         for seq in range(start + 1, bounds[2] + 1):
             if seq not in page:
-                raise Damaged(db, f"row {seq} is missing from the log")
+                raise Damaged(db.filename, f"row {seq} is missing from the log")
             event_id, author, kind, created_at, state, link, *derived = page[seq]
             header = event_id, names.values.get(author, ""), kind, created_at
             try:
@@ -81,9 +67,9 @@ def check_events(db: Connection, inspect: Callable[[Entry], str | None]) -> tupl
                 _require(seq != misindexed, "the search index disagrees with it")
             except Refused as fault:
                 reason = str(fault).removeprefix("invalid: ")
-                raise Damaged(db, f"row {seq} (event {event_id.hex()}): {reason}") from None
+                raise Damaged(db.filename, f"row {seq} (event {event_id.hex()}): {reason}") from None
     if misindexed is not None:
-        raise Damaged(db, f"the search index has row {misindexed}, which the log lacks")
+        raise Damaged(db.filename, f"the search index has row {misindexed}, which the log lacks")
     return last, signatures, chain.hex()
 
 
@@ -120,7 +106,7 @@ def _tag_sums(db: Connection, last: int) -> "array[int]":
     sums = array("Q", bytes(8 * (last + 1)))
     for key, created_at, event_id, seq in db.execute("SELECT key, created_at, id, seq FROM tags"):
         if not 0 < seq <= last:
-            raise Damaged(db, f"the tag index has row {seq}, which the log lacks")
+            raise Damaged(db.filename, f"the tag index has row {seq}, which the log lacks")
         sums[seq] += _tag_hash(key, created_at, event_id)
     return sums
 
@@ -138,7 +124,7 @@ def check_search_words(db: Connection) -> None:
     try:
         db.execute("INSERT INTO search (search, rank) VALUES ('integrity-check', 1)")
     except apsw.CorruptError:
-        raise Damaged(db, "the words in the search index disagree with the log") from None
+        raise Damaged(db.filename, "the words in the search index disagree with the log") from None
 
 
 def check_media(db: Connection, folder: Path) -> int:
@@ -148,10 +134,10 @@ def check_media(db: Connection, folder: Path) -> int:
         try:
             with (folder / blob).open("rb") as file:
                 if (file_digest(file, "sha256").hexdigest(), file.tell()) != (blob, size):
-                    raise Damaged(db, f"the file {folder / blob} has changed")
+                    raise Damaged(db.filename, f"the file {folder / blob} has changed")
         except OSError as error:
             if fetch(db, "SELECT 1 FROM tags WHERE key = ? LIMIT 1", tag_key(MEDIA_TAG, blob)):
-                raise Damaged(db, f"cannot read {folder / blob}: {error.strerror}") from None
+                raise Damaged(db.filename, f"cannot read {folder / blob}: {error.strerror}") from None
     return len(blobs)
 
 

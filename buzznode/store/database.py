@@ -45,6 +45,14 @@ class StorageError(BuzzError):
     """The disk or the file failed. Nothing of the write was kept."""
 
 
+class Damaged(StorageError):
+    def __init__(self, path: Path | str, problem: object) -> None:
+        is_node = Path(path).name == "node.db"
+        way_out = "Restore it from a backup" if is_node else "`buzznode db repair` rebuilds it"
+        super().__init__(f"{path} is damaged: {problem}. {way_out}")
+        self.problem = str(problem)
+
+
 class ReadTimeout(BuzzError):
     pass
 
@@ -270,6 +278,9 @@ async def open_database(path: Path, file_format: Format) -> AsyncIterator[Databa
         database = Database(path, file_format)
     try:
         yield database
+    except Damaged:
+        database._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # it is left as it was found
+        raise
     finally:
         with trio.CancelScope(shield=True):
             await database._close()
@@ -308,11 +319,11 @@ def _connect(path: Path, flags: int) -> Connection:
 def _connect_writer(path: Path, file_format: Format) -> Connection:
     db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
     try:
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # or even a refusal would fold its WAL in
         is_new = not db.execute("SELECT count(*) FROM sqlite_schema").get
         if not is_new:
-            db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # or even a refusal would fold its WAL in
             file_format.check(db)
-            db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
+        db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0)
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("fullfsync", True)  # macOS's plain fsync stops at the drive's cache
@@ -338,7 +349,7 @@ def _storage_errors(path: Path) -> Iterator[None]:
 
 def _named(error: apsw.Error, path: Path) -> StorageError:
     if isinstance(error, apsw.CorruptError | apsw.NotADBError):
-        return StorageError(f"{path} is damaged ({error}): restore it from a backup")
+        return Damaged(path, error)
     if isinstance(error, apsw.BusyError):
         return StorageError(f"another program has locked {path}: close it and try again")
     # SQLite reports that it cannot make or grow the WAL's index as any other I/O error.

@@ -12,6 +12,10 @@ from buzznode.errors import BuzzError
 _HERE = Path(__file__).parent
 
 
+class OtherVersion(BuzzError):
+    """The file may be sound, and another release reads it."""
+
+
 class Format(NamedTuple):
     name: str
     application_id: int
@@ -35,7 +39,7 @@ class Format(NamedTuple):
         if db.pragma("application_id") != self.application_id or db.pragma("user_version") < 1:
             raise BuzzError(f"{db.filename} is not a buzznode {self.name} database")
         if (version := db.pragma("user_version")) > self.version:
-            raise BuzzError(
+            raise OtherVersion(
                 f"{db.filename} has format {version}, newer than this buzznode reads: upgrade buzznode"
             )
 
@@ -52,7 +56,7 @@ class Format(NamedTuple):
                     raise ValueError(f"a row of {broken[0][0]} would refer to nothing")
                 db.pragma("user_version", self.version)
         except Exception as error:
-            raise BuzzError(
+            raise OtherVersion(
                 f"cannot upgrade {db.filename} from format {version} to {self.version}: {error}."
                 " It is unchanged, and the earlier buzznode still reads it"
             ) from None

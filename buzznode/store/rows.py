@@ -16,14 +16,14 @@ decode_stored = msgspec.json.Decoder(Event).decode
 
 def to_entries(names: Names, rows: list[Any]) -> list[Entry]:
     channels = names.values
-    return [Entry(_event_in(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
+    return [Entry(event_in(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
 
 
 class _Localised(msgspec.Struct):
     local: list[Tag]
 
 
-def _event_in(json: bytes) -> Event:
+def event_in(json: bytes) -> Event:
     event = decode_stored(json)
     if json.startswith(LOCAL_TAGS):
         return msgspec.structs.replace(event, tags=msgspec.json.decode(json, type=_Localised).local)

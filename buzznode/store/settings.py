@@ -1,6 +1,9 @@
 """Small typed values in the node's database, and followers' positions."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 import msgspec
 
@@ -8,10 +11,37 @@ from buzznode.store.database import Connection, Database
 
 T = TypeVar("T")
 
+#: By name: the bytes that could not be read, and what is used in their place.
+_unreadable: WeakKeyDictionary[Database, dict[str, tuple[object, object]]] = WeakKeyDictionary()
+_VALUE = "SELECT value FROM settings WHERE name = ?"
 
-def read_setting(db: Database, name: str, shape: type[T]) -> T | None:
-    value = db.value("SELECT value FROM settings WHERE name = ?", name)
-    return None if value is None else msgspec.json.decode(value, type=shape)
+
+def read_setting(
+    db: Database, name: str, shape: type[T], if_damaged: Callable[[], T | None] = lambda: None
+) -> T | None:
+    """A damaged row is left as it is, until the setting is saved again or reset."""
+    value = db.value(_VALUE, name)
+    try:
+        return None if value is None else msgspec.json.decode(value, type=shape)
+    except (ValueError, TypeError):
+        stand_in = if_damaged()
+        _unreadable.setdefault(db, {})[name] = (value, stand_in)
+        return stand_in
+
+
+def damaged_settings(db: Database) -> list[str]:
+    """Among those that have been read."""
+    return [name for name, (value, _) in _unreadable.get(db, {}).items() if db.value(_VALUE, name) == value]
+
+
+async def reset_damaged_settings(db: Database) -> list[str]:
+    """Save what has been used in their place."""
+    for name in (names := damaged_settings(db)):
+        if (stand_in := _unreadable[db][name][1]) is None:
+            await db.execute("DELETE FROM settings WHERE name = ?", name)
+        else:
+            await db.write(partial(put_setting, name=name, value=stand_in))
+    return names
 
 
 def put_setting(db: Connection, name: str, value: object) -> None:

@@ -10,7 +10,7 @@ async def introduce_owner(communities: Communities, community: Community) -> Non
     """Give the owner their name there, once they are a member and if they have none yet."""
     owner = community.owner
     if community.state.admits(owner.pubkey) and not community.log.current(owner.pubkey, kinds.PROFILE):
-        for other in (communities.find(), *communities):
+        for other in sorted(communities, key=lambda each: each.id != communities.default_id):
             if other.log.current(owner.pubkey, kinds.PROFILE):
                 name = Member(other, owner).directory.name(owner.pubkey)
                 await Member(community, owner).update_profile(display_name=name, name=name)

@@ -80,12 +80,15 @@ class Sync:
         Host(self.neighbours).attach(relay)
         async with trio.open_nursery() as self._nursery:
             try:
-                for link in self.links():
-                    self._start(link)
+                self.start_links()
                 task_status.started()
                 await trio.sleep_forever()
             finally:
                 self._nursery = None
+
+    def start_links(self, community: Community | None = None) -> None:
+        for link in self.links(community):
+            self._start(link)
 
     async def add(self, community: Community, kind: Kind, url: str, options: object) -> Link:
         """Adding a peer again replaces its options. If the node serves, it connects at once."""

@@ -1,4 +1,4 @@
-"""Databases that are damaged, cut short or gone."""
+"""A node.db that is damaged, cut short or gone. test_repair.py has the communities' files."""
 
 import shutil
 from contextlib import closing
@@ -7,9 +7,17 @@ import apsw
 import pytest
 
 from buzznode.errors import BuzzError
+from buzznode.plugins import loader
+from tests.faults.scene import rows
 from tests.support.node import running_node
 
 PAGE = 4096
+
+
+def ruin(file, start):
+    with file.open("r+b") as opened:
+        opened.seek(start)
+        opened.write(b"\xa5" * PAGE)
 
 
 @pytest.fixture
@@ -29,33 +37,72 @@ async def use(home):
         await node.call("audit.check")
 
 
-@pytest.mark.parametrize("pattern", ["node.db", "communities/*.db"])
-async def test_any_ruined_page_is_named_with_the_way_out(home, tmp_path, pattern):
-    (file,) = home.glob(pattern)
+async def test_any_ruined_page_of_the_nodes_own_file_is_named_with_the_way_out(home, tmp_path):
     sound = shutil.copytree(home, tmp_path / "sound")
-    for start in range(0, file.stat().st_size, PAGE):
+    for start in range(0, (home / "node.db").stat().st_size, PAGE):
         shutil.rmtree(home)
         shutil.copytree(sound, home)
-        with file.open("r+b") as opened:
-            opened.seek(start)
-            opened.write(b"\xa5" * PAGE)
+        ruin(home / "node.db", start)
 
-        with pytest.raises(BuzzError, match=rf"(?i){file.name} is damaged.*restore it from a backup"):
+        with pytest.raises(BuzzError, match=r"node.db is damaged.*Restore it from a backup"):
             await use(home)
 
 
-@pytest.mark.parametrize("pattern", ["node.db", "communities/*.db"])
 @pytest.mark.parametrize("size", [None, 0, 50, 5 * PAGE])
-async def test_a_lost_or_cut_file_is_never_replaced_by_a_new_one(home, pattern, size):
-    (file,) = home.glob(pattern)
-    whole = file.read_bytes()
+async def test_a_lost_or_cut_node_file_is_never_replaced_by_a_new_one(home, size):
+    whole = (file := home / "node.db").read_bytes()
     file.unlink() if size is None else file.write_bytes(whole[:size])
 
-    with pytest.raises(BuzzError, match=rf"{file.name}.*restore it from a backup"):
+    with pytest.raises(BuzzError, match=r"(?i)node.db.*restore it from a backup"):
         await use(home)
 
     file.write_bytes(whole)
     await use(home)
+
+
+def spoil_setting(home, name, value=b'{"\xff'):
+    with closing(apsw.Connection(str(home / "node.db"))) as db:
+        db.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", (name, value))
+
+
+SETTINGS = ["agents", "budgets_renewed", "classifier", "default_community", "first_run", "listening", "packs"]
+
+
+async def test_damaged_settings_are_named_and_left_until_they_are_repaired(home):
+    for number, name in enumerate(SETTINGS):
+        spoil_setting(home, name, [b'{"\xff', b"[7]", b""][number % 3])
+    damaged = rows(home / "node.db", "SELECT * FROM settings")
+
+    async with running_node(home.parent, serve=False) as node:
+        fault = (await node.call("node.status"))["fault"]
+        assert all(f"the setting {name!r}" in fault for name in SETTINGS) and "db repair" in fault
+        assert rows(home / "node.db", "SELECT * FROM settings") == damaged
+        await node.call("community.use", name="Ada")  # saving one again mends it too
+        assert {*(await node.call("repair.run"))["settings"]} == {*SETTINGS} - {"default_community"}
+    async with running_node(home.parent, serve=False) as node:
+        assert (await node.call("node.status"))["fault"] is None
+    await use(home)
+
+
+async def test_a_plugin_that_may_have_been_switched_off_stays_off(home, tmp_path):
+    (home / "plugins").mkdir()
+    (home / "plugins" / "mine.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    spoil_setting(home, loader._DISABLED)
+
+    for repaired in ([loader._DISABLED], []):
+        async with running_node(home.parent, serve=False) as node:
+            assert "mine" in node.services.plugins.load()
+            assert (await node.call("repair.run"))["settings"] == repaired
+    assert not (tmp_path / "ran").exists()
+
+
+async def test_a_damaged_identity_is_never_replaced_by_a_new_one(home):
+    spoil_setting(home, "identity")
+
+    with pytest.raises(BuzzError, match="the record that opens your keys cannot be read. Restore it"):
+        await use(home)
+
+    assert rows(home / "node.db", "SELECT count(*) FROM keys") == [(3,)]
 
 
 async def test_another_programs_lock_is_named(home):

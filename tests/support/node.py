@@ -51,7 +51,7 @@ class LocalNode:
     def __init__(self, services, folder):
         self.services, self.folder = services, folder
         self.runner, self.owner = services.runner, services.owner
-        self.community = services.communities.find()
+        self.community = services.communities.get(services.communities.default_id)
 
     @property
     def general(self):

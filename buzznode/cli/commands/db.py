@@ -10,6 +10,7 @@ import click
 from buzznode.cli.base import Group, json_option, local_path, selected_home, show
 from buzznode.cli.client import call
 from buzznode.cli.files import counted, describe_import, file_passphrase, progress, warn
+from buzznode.errors import BuzzError
 
 
 @click.group("db", cls=Group)
@@ -93,6 +94,24 @@ def check() -> None:
             f" {counted(found['channels'], 'channel')}, {counted(found['media'], 'attachment')}."
         ),
     )
+
+
+def _describe_repair(done: dict[str, Any]) -> str:
+    lines = [f"The setting {name!r} has its default again." for name in done["settings"]]
+    return "\n".join(lines + [each["text"] for each in done["rebuilt"]]) or (
+        "" if done["faults"] else "Nothing needed repair."
+    )
+
+
+@command.command()
+@click.argument("backup", required=False)
+@json_option
+def repair(backup: str | None) -> None:
+    """Check every community, and rebuild a damaged one from what is left of it and from BACKUP."""
+    done = call("repair.run", backup=backup and local_path(backup), check=True)
+    show(done, _describe_repair)
+    if done["faults"]:
+        raise BuzzError("\n".join(fault["text"] for fault in done["faults"]))
 
 
 def _contents(summary: dict[str, Any]) -> str:

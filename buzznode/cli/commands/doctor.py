@@ -10,7 +10,7 @@ from buzznode.cli.client import call
 @json_option
 def command() -> None:
     """Check which agents this machine can run, and say how to fix the rest. No model is called."""
-    show(call("node.doctor"), lambda checks: "\n".join(map(_check_text, checks)))
+    show(call("node.doctor", with_faults=True), lambda checks: "\n".join(map(_check_text, checks)))
 
 
 def _check_text(check: dict[str, Any]) -> str:

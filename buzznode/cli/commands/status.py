@@ -15,20 +15,17 @@ def command() -> None:
 
 
 def _as_text(status: dict[str, Any]) -> str:
+    size = "not open" if status["events"] is None else f"{status['events']} events"
     rows = [
         ("node", f"running at {status['url']}" if status["running"] else "not running (buzznode up)"),
         ("home", status["home"]),
-        ("you", f"{status['name']}, {status['npub']}"),
+        ("you", ", ".join(filter(None, [status["name"], status["npub"]]))),
         ("keys", f"under the {status['protection']}"),
-        (
-            "community",
-            f"{status['community']}, {status['events']} events, {status['agents']} agents of yours",
-        ),
+        ("community", f"{status['community']}, {size}, {status['agents']} agents of yours"),
         ("relay", status["relay"]),
         ("version", f"{status['version']}, SQLite {status['sqlite']}"),
     ]
-    if status["fault"]:
-        rows.append(("fault", status["fault"]))
+    rows += [("fault", fault) for fault in (status["fault"] or "").splitlines()]
     if status["approvals"]:
         rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
     if status["held"]:

@@ -18,8 +18,9 @@ CREATE TABLE secrets (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE communities (
-    id   TEXT NOT NULL UNIQUE,  -- the id of its founding event
-    name TEXT NOT NULL UNIQUE COLLATE NOCASE
+    id       TEXT NOT NULL UNIQUE,  -- the id of its founding event
+    name     TEXT NOT NULL UNIQUE COLLATE NOCASE,
+    founding BLOB NOT NULL          -- a copy of that event, so that even a lost file can be made again
 ) STRICT;
 
 -- How far each follower has read each community's log.

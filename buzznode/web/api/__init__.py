@@ -35,6 +35,12 @@ class Call:
         return self.node.communities.find(self.community_name)
 
     @property
+    def is_set_aside(self) -> bool:
+        """Whether the selected community's file did not open."""
+        communities = self.node.communities
+        return bool(communities.set_aside) and communities.id_of(self.community_name) in communities.set_aside
+
+    @property
     def me(self) -> Member:
         """The node's owner, in the selected community."""
         return Member(self.community, self.node.owner)

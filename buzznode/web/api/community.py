@@ -14,7 +14,7 @@ def describe(call: Call, community: Community) -> dict[str, Any]:
     return {
         "id": community.id,
         "name": community.name,
-        "default": community is node.communities.find(),
+        "default": community.id == node.communities.default_id,
         "role": state.roster.get(node.owner.pubkey),  # `None` for one who is not a member
         "members": len(state.roster),
         "channels": len(Member(community, node.owner).channels()),

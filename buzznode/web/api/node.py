@@ -13,14 +13,17 @@ from buzznode.home import DEFAULT_PORT
 from buzznode.nostr.nip19 import npub
 from buzznode.web.api import Call, operation, perform
 
-_NEED_SETTINGS = ("acp", "scripted")  # there is nothing to check until an agent gives its command or script
+NEED_SETTINGS = ("acp", "scripted")  # there is nothing to check until an agent gives its command or script
 
 
 @operation
 async def status(call: Call) -> dict[str, Any]:
-    node, community = call.node, call.community
-    await node.runner.catch_up(community)
-    path = "" if community is node.communities.find() else f"/c/{community.id}"
+    node, community_id = call.node, call.node.communities.id_of(call.community_name)
+    path = "" if community_id == node.communities.default_id else f"/c/{community_id}"
+    if community := node.communities.get(community_id):
+        await node.runner.catch_up(community)
+    faults = [fault.text for fault in await perform(call, "repair.faults", {})]
+    faults += filter(None, [node.runner.fault_in(community) if community else node.runner.wakes.fault])
     return {
         "version": __version__,
         "home": str(node.home.path),
@@ -29,28 +32,28 @@ async def status(call: Call) -> dict[str, Any]:
         "relay": f"ws://127.0.0.1:{node.port or DEFAULT_PORT}{path}",
         "owner": node.owner.pubkey,
         "npub": npub(node.owner.pubkey),
-        "name": call.me.directory.name(node.owner.pubkey),
+        "name": community and call.me.directory.name(node.owner.pubkey),
         "protection": node.keys.vault.protection,
-        "community": community.name,
-        "community_id": community.id,
-        "events": community.log.head,
-        "agents": sum(community.id in agent.communities for agent in node.runner.agents),
+        "community": (community or node.communities.set_aside[community_id]).name,
+        "community_id": community_id,
+        "events": community and community.log.head,  # `None` if its file did not open
+        "agents": sum(community_id in agent.communities for agent in node.runner.agents),
         "approvals": len(node.runner.approvals.waiting()),
         "held": sum(wake.hold is not None for wake in node.runner.wakes.open.values()),
-        "peers": await perform(call, "peer.list", {}),
+        "peers": await perform(call, "peer.list", {}) if community else [],
         "incoming": await perform(call, "peer.incoming", {}),
         "drafts": len(Drafts(node.runner).waiting()),
-        "fault": node.runner.wakes.fault,
+        "fault": "\n".join(faults) or None,  # a line for each
         "sqlite": apsw.sqlite_lib_version(),
     }
 
 
 @operation
-async def doctor(call: Call, type: str | None = None) -> list[dict[str, Any]]:
+async def doctor(call: Call, type: str | None = None, with_faults: bool = False) -> list[dict[str, Any]]:
     """Check each type of agent, and each agent that has a command or options of its own."""
     runner = call.node.runner
     checks: list[tuple[str, str, dict[str, Any]]] = [
-        (key, key, {}) for key in runner.launcher.types if key not in _NEED_SETTINGS
+        (key, key, {}) for key in runner.launcher.types if key not in NEED_SETTINGS
     ]
     for agent in runner.agents:
         config = agent.config
@@ -70,7 +73,14 @@ async def doctor(call: Call, type: str | None = None) -> list[dict[str, Any]]:
     async with trio.open_nursery() as nursery:
         for each in checks:
             nursery.start_soon(check, *each)
-    return [{"subject": subject, "type": key, "readiness": results[subject]} for subject, key, _ in checks]
+    faults = await perform(call, "repair.faults", {}) if with_faults else []
+    return [
+        *(
+            {"subject": f.subject, "type": None, "readiness": Readiness(state="broken", found=f.text)}
+            for f in faults
+        ),
+        *({"subject": subject, "type": key, "readiness": results[subject]} for subject, key, _ in checks),
+    ]
 
 
 @operation

@@ -5,7 +5,7 @@ from starlette.responses import Response
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.web import unread
-from buzznode.web.pages import Command, Link, Page, Visit, pages, redirect
+from buzznode.web.pages import Command, Link, Page, Visit, pages, redirect, repair
 from buzznode.web.views import rooms
 from buzznode.web.views.people import person
 
@@ -25,6 +25,8 @@ page.commands = lambda visit: [
 
 @page.get("/")
 async def landing(visit: Visit) -> Response | str:
+    if visit.is_set_aside:
+        return redirect(visit.link("/repair"))
     if path := next(filter(None, (each.landing(visit) for each in pages())), None):
         return redirect(path)
     if not any(visit.node.communities):
@@ -36,8 +38,9 @@ async def landing(visit: Visit) -> Response | str:
 
 @page.get("/sidebar")
 async def sidebar(visit: Visit) -> str:
-    if not any(visit.node.communities):
-        return visit.render("frame/sidebar.html", links=_links(visit), sections=[], me=None, elsewhere=0)
+    if visit.is_set_aside or not any(visit.node.communities):
+        links = repair.page.links(visit) if visit.is_set_aside else _links(visit)
+        return visit.render("frame/sidebar.html", links=links, sections=[], me=None, elsewhere=0)
     others = [community for community in visit.node.communities if community is not visit.community]
     return visit.render(
         "frame/sidebar.html",
@@ -50,6 +53,8 @@ async def sidebar(visit: Visit) -> str:
 
 @page.get("/communities")
 async def communities(visit: Visit) -> str:
+    if visit.is_set_aside:
+        return visit.render("repair/others.html")
     listed = [(community, await _mentions(visit, community)) for community in list(visit.node.communities)]
     return visit.render("frame/communities.html", communities=listed)
 

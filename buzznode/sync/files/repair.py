@@ -1,0 +1,96 @@
+"""Putting a rebuilt file in the place of a community's damaged one, which is kept."""
+
+import shutil
+from contextlib import ExitStack, closing, suppress
+from hashlib import file_digest
+from pathlib import Path
+from tempfile import mkdtemp
+
+import trio
+
+from buzznode.community.communities import Communities
+from buzznode.community.rebuilding import Rebuilder, Rebuilt
+from buzznode.errors import BuzzError
+from buzznode.nostr.event import is_hex32, parse_event
+from buzznode.store.database import Connection, Database, fetch
+from buzznode.store.media import sync_folder
+from buzznode.store.salvage import Remains
+from buzznode.sync.files.backup import _unpack, is_backup
+from buzznode.sync.files.disk import file_errors, head_of
+
+#: The highest `seq` of a community's log that anything in node.db names.
+_HIGHEST_SEQ = """
+    WITH records (json) AS (
+        SELECT json FROM agents
+        UNION ALL SELECT json FROM wakes WHERE community = ?1
+        UNION ALL SELECT progress FROM watches WHERE community = ?1
+        UNION ALL SELECT options FROM peers WHERE community = ?1
+        UNION ALL SELECT mark FROM letters WHERE community = ?1
+        UNION ALL SELECT mark FROM correspondents WHERE community = ?1
+    )
+    SELECT coalesce(max(seq), 0) FROM (
+        SELECT seq FROM positions WHERE community = ?1
+        UNION ALL SELECT value FROM records, json_tree(CAST(records.json AS TEXT))
+            WHERE type = 'integer' AND key IN (?1, 'seq', 'let_through_at', 'through')
+    )"""
+
+
+async def rebuild(
+    db: Database, communities: Communities, community_id: str, backup: Path | None
+) -> tuple[Rebuilt, Path | None]:
+    """For one that is set aside. Also returns the folder to which its old file has gone, if it had one."""
+    if backup and not is_backup(head_of(backup)):
+        raise BuzzError(f"{backup} is not a buzznode backup")
+    path, relay = communities.path_of(community_id), communities.relay
+    founding = parse_event(db.value("SELECT founding FROM communities WHERE id = ?", community_id))
+    at_least = await db.read(lambda connection: fetch(connection, _HIGHEST_SEQ, community_id)[0][0])
+    with file_errors("write", path.parent), communities.scratch() as scratch, ExitStack() as stack:
+        new, earlier = Path(scratch, path.name), Path(scratch, "unpacked", "communities", path.name)
+
+        def write() -> Rebuilder:
+            sources = [stack.enter_context(closing(Remains(path, Path(scratch, "damaged"))))]
+            if backup:
+                earlier.parent.mkdir(parents=True)
+                _unpack(backup, earlier.parents[1])
+            if earlier.exists():  # else the backup is from before the node had it
+                sources.append(stack.enter_context(closing(Remains(earlier, Path(scratch, "backup")))))
+                if relay.pubkey not in (name for _, name in sources[1].rows("names")):
+                    raise BuzzError(f"{backup} is another node's backup: give one of this node's, or none")
+            rebuilder = Rebuilder(sources, founding, relay.pubkey, at_least)
+            rebuilder.write(new)
+            _mend_media(new, path.with_suffix(".media"), earlier.with_suffix(".media"))
+            return rebuilder
+
+        rebuilder = await trio.to_thread.run_sync(write)
+        async with communities.open_file(new) as community:
+            await rebuilder.settle(community)
+        return rebuilder.outcome, _swap(path, new)
+
+
+def _mend_media(new: Path, folder: Path, earlier: Path) -> None:
+    """One that is gone or changed comes from the backup, or is forgotten so that sync fetches it."""
+    with closing(Connection(str(new))) as db, db:
+        for (blob,) in fetch(db, "SELECT sha256 FROM media"):
+            if not _is_whole(folder, blob):
+                if _is_whole(earlier, blob):
+                    folder.mkdir(exist_ok=True)
+                    shutil.move(earlier / blob, folder / blob)
+                else:
+                    fetch(db, "DELETE FROM media WHERE sha256 = ?", blob)
+
+
+def _is_whole(folder: Path, blob: str) -> bool:
+    with suppress(OSError), (folder / (blob if is_hex32(blob) else "")).open("rb") as file:
+        return file_digest(file, "sha256").hexdigest() == blob
+    return False
+
+
+def _swap(path: Path, new: Path) -> Path | None:
+    """The old WAL goes first, since SQLite would lay it over the new file."""
+    olds = [old for suffix in ("-wal", "-shm", "") if (old := Path(f"{path}{suffix}")).exists()]
+    kept_in = Path(mkdtemp(prefix="damaged-", dir=path.parent)) if olds else None
+    for old in olds:
+        old.replace(Path(kept_in or "", old.name))
+    new.replace(path)
+    sync_folder(path.parent)
+    return kept_in
