@@ -49,11 +49,6 @@ def imeta_tag(media: Media, filename: str | None) -> Tag:
     return ["imeta", *(f"{key} {value}" for key, value in fields.items() if value)]
 
 
-def readable_media(community: Community, reader: str, sha256: str) -> Media | None:
-    """`None` alike for a blob that is not stored and one that is not this reader's to see."""
-    return community.readable_media(reader, sha256)
-
-
 async def attach(member: Member, data: bytes, filename: str | None) -> Tag:
     """Store a file, and return the tag that attaches it to a message."""
     return imeta_tag(await store_media(member.community, member.pubkey, data), filename)
@@ -65,14 +60,13 @@ def blob_in(url: str) -> str | None:
     return found[1] if found else None
 
 
-def attachments_of(reader: Member, message: Event) -> list[Attachment]:
+def attachments_of(reader: Member, message: Event, limit: int | None = None) -> list[Attachment]:
     """A type and a size come from the stored blob, never from what the author claimed."""
     found = []
-    for tag in message.tags:
-        if tag[0] == "imeta":
-            fields = dict(item.partition(" ")[::2] for item in tag[1:])
-            if blob := blob_in(fields.get("url", "")):
-                name = NOT_IN_A_FILENAME.sub("_", fields.get("filename", ""))[-MAX_FILENAME_BYTES:]
-                media = reader.community.readable_media(reader.pubkey, blob)
-                found.append(Attachment(name or blob[:12], blob, media))
+    for tag in [tag for tag in message.tags if tag[0] == "imeta"][:limit]:
+        fields = dict(item.partition(" ")[::2] for item in tag[1:])
+        if blob := blob_in(fields.get("url", "")):
+            name = NOT_IN_A_FILENAME.sub("_", fields.get("filename", ""))[-MAX_FILENAME_BYTES:]
+            media = reader.community.readable_media(reader.pubkey, blob)
+            found.append(Attachment(name or blob[:12], blob, media))
     return found

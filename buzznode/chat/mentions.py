@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from buzznode.chat.directory import MAX_NAME_CHARACTERS, Directory, fold_name
+from buzznode.chat.directory import MAX_NAME_CHARACTERS, Directory
 from buzznode.errors import BuzzError
 from buzznode.nostr.nip19 import parse_pubkey
 
@@ -14,7 +14,8 @@ MAX_MENTIONS = 50
 _CODE = re.compile(r"^ {0,3}(```|~~~).*?(?:^ {0,3}\1|\Z)|``[^\n]+?``|`[^`\n]+`", re.DOTALL | re.MULTILINE)
 _AT = re.compile(r"(?<![^\s(\[{*_])@(?=(\w[\w-]*|\S))")
 _LINK = re.compile(r"nostr:(?:npub|nprofile)1[a-z0-9]+")
-_NAME_END = re.compile(r"\Z|[\s,;.!?:)\]}*_'’—]")
+# An underscore closes emphasis, but `@ada_bot` does not name Ada.
+_NAME_END = re.compile(r"\Z|[\s,;.!?:)\]}*'’—]|_++(?![^\W_])")
 
 
 class Mentions(NamedTuple):
@@ -43,8 +44,12 @@ def find_mentions(
             for alias in directory.aliases(key):
                 names.setdefault(alias, []).append(key)
         known = names.keys() | teams.keys()
+        lengths = sorted(set(map(len, known)), reverse=True)
         for at in _AT.finditer(prose):
-            name = _longest_name(fold_name(prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS]), known)
+            after = prose[at.end() : at.end() + 2 * MAX_NAME_CHARACTERS].casefold()
+            name = next(
+                (after[:n] for n in lengths if after[:n] in known and _NAME_END.match(after, n)), None
+            )
             if name is None:
                 key = parse_pubkey(at[1])
                 if key and key in members:
@@ -59,9 +64,3 @@ def find_mentions(
     if len(pubkeys) > MAX_MENTIONS:
         raise BuzzError(f"a message can mention at most {MAX_MENTIONS} members")
     return Mentions(pubkeys, list(dict.fromkeys(unknown)))
-
-
-def _longest_name(text: str, names: Collection[str]) -> str | None:
-    # An underscore closes emphasis, but `@ada_bot` does not name Ada.
-    ends = [end.start() for end in _NAME_END.finditer(text) if not re.match(r"_+[^\W_]", text[end.start() :])]
-    return next((text[:end] for end in reversed(ends) if text[:end] in names), None)

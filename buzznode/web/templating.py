@@ -21,6 +21,11 @@ def render(template: str, /, **context: Any) -> Markup:
     return Markup(_environment().get_template(template).render(context))
 
 
+def compile_ahead(*templates: str) -> None:
+    for template in templates:
+        _environment().get_template(template)
+
+
 def plural(count: int, one: str, many: str | None = None) -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
@@ -54,7 +59,8 @@ def _local(at: float) -> datetime:
 def _environment() -> "Environment":
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-    from buzznode.web import markup
+    from buzznode.web.advice import for_browser
+    from buzznode.web.markup import code, prose, requests
 
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),
@@ -64,8 +70,8 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    filters: tuple[Any, ...] = (plural, clock, day, moment, ago)
-    filters += (markup.markdown, markup.code, markup.diff, markup.visible, markup.says_more)
+    filters: tuple[Any, ...] = (plural, clock, day, moment, ago, for_browser)
+    filters += (prose.markdown, code.code, code.diff, requests.visible, requests.says_more)
     environment.filters |= {function.__name__: function for function in filters}
     environment.globals |= {"assets": assets, "command_words": command_words}
     environment.globals["ui"] = environment.get_template("frame/ui.html").module

@@ -3,7 +3,7 @@ from io import BytesIO
 import pytest
 from PIL import Image, ImageCms, PngImagePlugin
 
-from buzznode.chat.attachments import imeta_tag, readable_media, store_media
+from buzznode.chat.attachments import imeta_tag, store_media
 from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
 from tests.support.community import create_channel, enrol, picture, publish, scratch_community
@@ -97,7 +97,7 @@ async def test_the_right_to_a_blob_passes_only_through_links_by_those_who_have_i
 
         def readers():
             everyone = (holder, friend, third, outsider)
-            return [who for who in everyone if readable_media(community, who.pubkey, media.sha256)]
+            return [who for who in everyone if community.readable_media(who.pubkey, media.sha256)]
 
         await publish(community, outsider, kinds.MESSAGE, [["h", lobby]], f"give me {media.url}")
         with pytest.raises(Refused, match=f"^invalid: imeta references nonexistent blob: {media.sha256}$"):

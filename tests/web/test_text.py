@@ -3,13 +3,17 @@
 from html.parser import HTMLParser
 
 import pytest
+import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
 from buzznode.chat import channels
 from buzznode.chat.attachments import attach
-from buzznode.web import markup
+from buzznode.tasks import background
+from buzznode.web.markup.background import rendered
+from buzznode.web.markup.prose import markdown
+from buzznode.web.markup.requests import visible
 from tests.support.browser import composer, message
 from tests.support.node import on_request
 from tests.support.ui_scene import add_person, say
@@ -41,7 +45,7 @@ class Strict(HTMLParser):
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_markdown_yields_only_known_tags_and_links(text):
-    Strict().feed(markup.markdown(text, (("ada", "/people/1"),)))
+    Strict().feed(markdown(text, (("ada", "/people/1"),)))
 
 
 @pytest.mark.parametrize(
@@ -57,11 +61,34 @@ def test_markdown_yields_only_known_tags_and_links(text):
     ],
 )
 def test_markdown(text, expected):
-    assert expected in markup.markdown(text, (("ada", "/people/1"),))
+    assert expected in markdown(text, (("ada", "/people/1"),))
+
+
+@pytest.mark.parametrize("unit", ["![", "[a](", "a\n", "|a" * 100 + "\n" + "|-" * 100 + "\n" + "a\n" * 400])
+async def test_an_intricate_message_is_shown_as_written_and_the_loop_runs_meanwhile(unit):
+    text, turns = (unit * 2**15)[: 2**16] + "<b>", 0
+
+    async def count():
+        nonlocal turns
+        while True:
+            await trio.sleep(0.001)
+            turns += 1
+
+    async with background() as nursery:
+        nursery.start_soon(count)
+        html = await rendered(markdown, text)
+    assert html == f'<p class="as-written">{text[:-3]}&lt;b&gt;</p>'
+    assert turns
+
+
+def test_only_so_much_code_is_highlighted_and_only_in_common_languages():
+    fence = "```{}\n" + "def a(): pass\n" * 500 + "```\n"
+    assert markdown(fence.format("py") * 5).count(">def</span>") == 2 * 500
+    assert "<span" not in markdown(fence.format("cython"))
 
 
 def test_what_would_disguise_a_command_is_spelled_out():
-    assert markup.visible("ls\u202e\r\x1b[2K\n\té") == "ls\\u202e\\r\\x1b[2K\n\té"
+    assert visible("ls\u202e\r\x1b[2K\n\té") == "ls\\u202e\\r\\x1b[2K\n\té"
 
 
 def test_markup_stays_text_everywhere(site, browser):

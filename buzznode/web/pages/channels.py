@@ -3,6 +3,8 @@
 from buzznode.chat import canvas
 from buzznode.community.roles import RANKS, is_admin
 from buzznode.community.state import Channel
+from buzznode.web.markup.background import rendered
+from buzznode.web.markup.prose import markdown
 from buzznode.web.pages import Command, Page, Visit
 from buzznode.web.views.people import Person, listed, person
 from buzznode.web.views.rooms import room
@@ -71,7 +73,8 @@ async def show_canvas(visit: Visit, channel: str, revision: str = "", edit: bool
     found = me.channel(channel)
     history = await canvas.history(me, found, _REVISIONS)
     shown = canvas.revision(me, found, revision) if revision else next(iter(history), None)
-    return _pane(visit, "canvas", found, shown=shown, history=history, edit=edit)
+    body = await rendered(markdown, shown.content) if shown and not edit else ""
+    return _pane(visit, "canvas", found, shown=shown, body=body, history=history, edit=edit)
 
 
 def _pane(visit: Visit, name: str, channel: Channel, **context: object) -> str:

@@ -9,6 +9,8 @@ from buzznode.agents.activity import Item
 from buzznode.errors import BuzzError
 from buzznode.harness.actions import unified
 from buzznode.harness.wire import dig, objects
+from buzznode.web.markup.background import rendered
+from buzznode.web.markup.prose import markdown
 from buzznode.web.pages import Page, Visit
 from buzznode.web.views.people import person
 
@@ -37,13 +39,15 @@ async def transcript(visit: Visit, turn: int) -> str:
         turn=found.record,
         agent=person(there, found.record.agent),
         is_running=turn in visit.node.runner.activity.running and found.record.ended_at is None,
-        steps=[(item["type"], _shown(item, found.record.workspace)) for item in found.items],
+        steps=[(item["type"], await _shown(item, found.record.workspace)) for item in found.items],
     )
 
 
-def _shown(item: Item, workspace: str | None) -> Any:
+async def _shown(item: Item, workspace: str | None) -> Any:
     if item["type"] == "plan":
         return [(str(step.get("content")), str(step.get("status"))) for step in objects(item["entries"])]
+    if item["type"] == "text":
+        return await rendered(markdown, item["text"])
     if item["type"] != "tool":
         return item["text"]
     content = objects(item.get("content"))

@@ -15,7 +15,10 @@ from buzznode.community.replica.outbox import Delivery
 from buzznode.community.state import Channel
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
-from buzznode.web import markup, unread
+from buzznode.web import unread
+from buzznode.web.markup.background import rendered
+from buzznode.web.markup.code import diff
+from buzznode.web.markup.prose import markdown
 from buzznode.web.pages import Visit
 from buzznode.web.templating import day
 from buzznode.web.views.notices import with_notices
@@ -25,6 +28,7 @@ from buzznode.web.views.work import Work, work_elsewhere, work_of
 _GROUP_SECONDS = 300
 _ADMISSION_SECONDS = 0.02  # spares a new mention a moment without its state
 _MAX_NAMED = 50
+_MAX_ATTACHMENTS = 100  # an event may have thousands of tags
 _LINK_LINE = re.compile(r"^!?\[[^\]\n]*\]\((\S+)\)$", re.MULTILINE)
 
 
@@ -80,8 +84,8 @@ async def rows_of(
         if notice:
             row.notice = notice
         else:
-            row.attachments = attachments_of(me, event)
-            row.body = _body(visit, message, row.attachments)
+            row.attachments = attachments_of(me, event, _MAX_ATTACHMENTS)
+            row.body = await _body(visit, message, row.attachments)
             row.reactions, row.work = reactions.get(event.id, {}), work[event.id]
             row.delivery = deliveries.get(event.id)
             row.votes = None if votes is None else votes.get(event.id, responses.Votes(0, 0))
@@ -119,10 +123,10 @@ def _work(visit: Visit, events: list[Event], *, of_threads: bool) -> dict[str, l
     return found
 
 
-def _body(visit: Visit, message: Message, attachments: list[Attachment]) -> Markup:
+async def _body(visit: Visit, message: Message, attachments: list[Attachment]) -> Markup:
     text, event = message.text, message.event
     if event.kind == kinds.DIFF:
-        return markup.diff(text)
+        return await rendered(diff, text)
     if blobs := {attachment.sha256 for attachment in attachments}:
         # Buzz clients repeat each attachment as a link.
         text = _LINK_LINE.sub(lambda line: "" if blob_in(line[1]) in blobs else line[0], text)
@@ -133,4 +137,4 @@ def _body(visit: Visit, message: Message, attachments: list[Attachment]) -> Mark
         if visit.community.state.admits(key)
         for name in sorted(visit.me.directory.aliases(key))
     )
-    return markup.markdown(text, mentions)
+    return await rendered(markdown, text, mentions)
