@@ -3,6 +3,8 @@
 from collections.abc import AsyncGenerator
 from typing import NamedTuple
 
+import trio
+
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
 from buzznode.store import rows
@@ -11,7 +13,7 @@ from buzznode.store.entry import SHOWN
 from buzznode.store.log import EventLog
 from buzznode.store.query import Scope
 
-_PAGE = 500
+_PAGE = 200
 _STATES = ("shown", "hidden", "deleted")
 _ORIGINS = ("live", "synced", "imported")
 
@@ -28,29 +30,31 @@ class Act(NamedTuple):
     event: Event | None
 
 
+#: An act's `created_at` and `seq`, which order them.
+Place = tuple[int, int]
+
+
 async def acts_of(
-    log: EventLog, author: str, scope: Scope, since: int, until: int, *, own: bool
+    log: EventLog, author: str, scope: Scope, start: Place, end: int, *, own: bool
 ) -> AsyncGenerator[list[Act], None]:
-    """Oldest first, in pages, and only what is in the scope.
+    """From just past `start` to the second `end`, forwards or backwards, in pages. Only what is in scope.
 
     A purged event of a private kind no longer says whom it was for, so it is listed only if the author is
     the reader's `own`: themselves or their agent.
     """
-    after = (since, 0)
+    beyond, order = (">", "ASC") if start <= (end, 0) else ("<", "DESC")
+    sql = f"""SELECT seq, id, kind, created_at, received_at, channel, state, origin, audience FROM events
+        WHERE author = ? AND created_at BETWEEN ? AND ? AND (created_at, seq) {beyond} (?, ?)
+        ORDER BY created_at {order}, seq {order} LIMIT {_PAGE}"""
 
-    def read_page(db: Connection) -> tuple[list[Act], tuple[int, int] | None]:
-        found = fetch(
-            db,
-            "SELECT seq, id, kind, created_at, received_at, channel, state, origin, audience FROM events"
-            " WHERE author = ? AND created_at BETWEEN ? AND ? AND (created_at, seq) > (?, ?)"
-            " AND kind != ? ORDER BY created_at, seq LIMIT ?",
-            # An order record would show when its signer acted in a channel that the reader cannot see.
-            *(log.names.number(author), after[0], until, *after, kinds.ORDER_RECORD, _PAGE),
-        )
+    def read_page(db: Connection) -> tuple[list[Act], Place | None]:
+        found = fetch(db, sql, log.names.number(author), *sorted((start[0], end)), *start)
         stored = rows.where(db, log.names, f"seq IN ({','.join(str(row[0]) for row in found)})")
         events = {entry.seq: entry.event for entry in stored}
         acts = []
         for seq, event_id, kind, created_at, received_at, number, state, origin, audience in found:
+            if kind == kinds.ORDER_RECORD:
+                continue  # it would show when its signer acted in a channel that the reader cannot see
             channel, event = log.names.values.get(number), events.get(seq)
             in_scope = channel is None or channel in scope.channels
             if scope.admits(event, channel) if event else in_scope and (own or not audience):
@@ -60,8 +64,9 @@ async def acts_of(
         return acts, (found[-1][3], found[-1][0]) if len(found) == _PAGE else None
 
     while True:
+        await trio.lowlevel.checkpoint()
         acts, last = await log.db.read(read_page)
         yield acts
         if last is None:
             return
-        after = last
+        start = last

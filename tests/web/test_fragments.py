@@ -1,6 +1,8 @@
 """States of the chat pages that need no browser to see."""
 
+import re
 import subprocess
+import time
 from html import unescape
 
 from starlette.requests import Request
@@ -103,6 +105,22 @@ async def test_only_a_stored_picture_is_shown(node):
     assert "<img" not in await get(node, f"/people/{mira.pubkey}")
     await set_picture(mira, picture("PNG"))
     assert f'<img src="/pictures/{mira.pubkey}/' in await get(node, f"/people/{mira.pubkey}")
+
+
+async def test_the_audit_page_goes_back_through_each_act_once(node):
+    mira, now = await add_person(node, "Mira", channel=None), int(time.time())
+    said = [
+        mira.sign(kinds.MESSAGE, [["h", node.general]], f"act {n}.", now - 99 + n // 7) for n in range(320)
+    ]
+    await replicate(node.community, said, Origin.SYNCED)
+    seen, older = [], [f"/settings/audit?member={mira.pubkey}"]
+    while older:
+        shown = await get(node, older[0])
+        seen += re.findall(r"act (\d+)\.", shown)
+        older = re.findall(r'href="([^"]*&seq=\d+)"', shown)
+    assert sorted(map(int, seen)) == list(range(320))
+    assert [int(n) // 7 for n in seen] == [n // 7 for n in reversed(range(320))]
+    assert "Nothing in these days" in await get(node, "/settings/audit?since=2030-01-02&until=2030-01-01")
 
 
 async def test_a_wrong_address_is_refused_in_words(node):

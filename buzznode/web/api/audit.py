@@ -1,15 +1,16 @@
 """The audit log: checking it, and asking it what a member did."""
 
 import re
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
-
-import trio
+from typing import Any
 
 from buzznode.chat.directory import Directory
+from buzznode.chat.member import Member
 from buzznode.community.check import Checked, check_community
 from buzznode.nostr import kinds
 from buzznode.nostr.event import MAX_TIMESTAMP, Event, is_hex32
-from buzznode.store.audit import acts_of
+from buzznode.store.audit import Place, acts_of
 from buzznode.store.check import check_pages
 from buzznode.store.query import Scope
 from buzznode.web.api import Call, operation
@@ -33,26 +34,32 @@ async def check(call: Call) -> Checked:
 @operation
 async def member(call: Call, member: str, since: int = 0, until: int = MAX_TIMESTAMP) -> None:
     """Streams what they did, oldest first, as far as the owner may read it."""
-    me, log, state = call.me, call.community.log, call.community.state
-    directory = me.directory
-    author = directory.find(member)
+    author = call.me.directory.find(member)
+    if since <= until:
+        async with aclosing(described_acts(call.me, author, (since, 0), until)) as acts:
+            async for act in acts:
+                await call.emit(act)
+
+
+async def described_acts(
+    me: Member, author: str, start: Place, end: int
+) -> AsyncGenerator[dict[str, Any], None]:
+    log, state, directory = me.community.log, me.community.state, me.directory
     # Deleting a channel must not take what was done there out of the audit.
     channels = state.channels | state.deleted_channels
     readable = [c.id for c in channels.values() if state.admits(me.pubkey) and c.may_read(me.pubkey)]
     scope = Scope(me.pubkey, frozenset(readable), log.names)
     own = me.pubkey in (author, state.owners.get(author))
-    async with aclosing(acts_of(log, author, scope, since, until, own=own)) as pages:
+    async with aclosing(acts_of(log, author, scope, start, end, own=own)) as pages:
         async for acts in pages:
-            await trio.lowlevel.checkpoint()
             for act in acts:
                 if act.channel in state.deleted_channels and act.kind not in kinds.COMMANDS:
                     act = act._replace(event=None, state="hidden" if act.state == "shown" else act.state)
-                described = {
+                yield act._asdict() | {
                     "channel_name": channels[act.channel].name if act.channel else None,
                     "action": _KIND_NAMES.get(act.kind, f"kind {act.kind}"),
                     "detail": _detail(act.event, directory) if act.event else "",
                 }
-                await call.emit(act._asdict() | described)
 
 
 def _detail(event: Event, directory: Directory) -> str:

@@ -1,13 +1,14 @@
 """The audit log: what one member did, and whether the community's file is sound."""
 
-from collections import deque
+from contextlib import aclosing
 from datetime import date, datetime, time, timedelta
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from buzznode.errors import BuzzError
-from buzznode.web.api import Call, perform
+from buzznode.nostr.event import MAX_TIMESTAMP
+from buzznode.web.api.audit import described_acts
 from buzznode.web.pages import Command, Page, Visit
 
 page = Page()
@@ -15,7 +16,7 @@ page.commands = lambda visit: [Command("Audit log", "shield", {"href": visit.lin
 
 _PAGE = 100
 _DEFAULT_DAYS = 30
-_LAST_SHOWABLE = 32_000_000_000  # authors choose their dates, and some cannot be written as one
+_Number = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 @page.get("/settings/audit")
@@ -24,28 +25,29 @@ async def audit(
     member: str = "",
     since: str | None = None,
     until: str = "",
-    older: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 0,
+    at: _Number = 0,
+    seq: _Number = 0,
 ) -> str:
-    member = visit.me.directory.find(member) if member else visit.me.pubkey
+    """Newest first. `at` and `seq` are those of the last act on the page before."""
+    me, directory = visit.me, visit.me.directory
+    member = directory.find(member) if member else me.pubkey
     since = str(date.today() - timedelta(_DEFAULT_DAYS)) if since is None else since
-    bounds = {"since": _moment(since, time.min)} if since else {}
-    bounds |= {"until": _moment(until, time.max)} if until else {}
-    latest, total = deque[dict[str, Any]](maxlen=_PAGE * (older + 1)), 0
-
-    async def keep(act: dict[str, Any]) -> None:
-        nonlocal total
-        total += 1
-        latest.appendleft(act | {"created_at": min(act["created_at"], _LAST_SHOWABLE)})
-
-    await perform(Call(visit.node, visit.community_name, keep), "audit.member", {"member": member, **bounds})
+    first = _moment(since, time.min) if since else 0
+    start = (at, seq) if seq else (_moment(until, time.max) if until else MAX_TIMESTAMP, 2**63 - 1)
+    shown = []
+    if first <= start[0]:
+        async with aclosing(described_acts(me, member, start, first)) as acts:
+            async for act in acts:
+                shown.append(act)
+                if len(shown) > _PAGE:
+                    break
     return visit.render(
         "settings/audit.html",
-        members=await visit.call("member.list"),
+        members=[(key, directory.label(key)) for key in directory.everyone()],
         chosen={"member": member, "since": since, "until": until},
-        acts=list(latest)[_PAGE * older :],
-        total=total,
-        older=older,
-        has_more=total > len(latest),
+        acts=shown[:_PAGE],
+        is_newest=not seq,
+        has_more=len(shown) > _PAGE,
     )
 
 
