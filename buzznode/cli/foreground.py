@@ -18,6 +18,7 @@ from buzznode.node import Setup, Unlock, open_node, serving
 from buzznode.store.database import StorageError
 from buzznode.tasks import background
 from buzznode.web import sessions
+from buzznode.web.warm_up import expect_browser
 from buzznode.web.services import Services
 
 
@@ -66,6 +67,8 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
                 say(f"ready http://127.0.0.1:{node.port}")
             if unlocked_by is None and link:
                 show_link(f"http://127.0.0.1:{node.port}{link}", launch=launch)
+            if launch:
+                expect_browser()
     while node.succession:
         node.succession.install()
         async with open_node(home, _same_vault(node)) as node, _serving_until_replaced(node, listeners):

@@ -1,7 +1,7 @@
 """Whom a message from the composer addresses, and whom its mention chooser offers."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,6 +20,7 @@ MAX_CHOICES = 50
 _MAX_TEAMS = 20
 _REMEMBERED_MESSAGES = 200
 _NO_MATCH = 4
+_ABSENCE = {"working": 0, "idle": 0, "online": 0, "away": 1}
 
 
 class Audience(NamedTuple):
@@ -77,8 +78,13 @@ def prefill(me: Member, channel: Channel, thread: str | None) -> str:
     return "".join(f"@{written_name(me, key)} " for key in present)
 
 
-def choices(me: Member, channel: Channel, typed: str, managed: Collection[str]) -> Choices:
-    """`managed` are this node's agents. Only names match, and only from the start of a word."""
+def choices(
+    me: Member, channel: Channel, typed: str, managed: Collection[str], status: Callable[[str], str]
+) -> Choices:
+    """Only names match, and only from the start of a word.
+
+    `managed` are this node's agents, and `status` gives a member's as `views.people.Person` has it.
+    """
     query, state = fold_name(typed).lstrip(), me.community.state
     index, quality = _index(me.directory), _Matcher(query).quality
     matches = {}
@@ -96,10 +102,13 @@ def choices(me: Member, channel: Channel, typed: str, managed: Collection[str]) 
         names = index[key]
         blocks[names.base] = min(blocks.get(names.base, names.label), names.label)
 
+    def standing_in_block(key: str) -> tuple[int, ...]:
+        return recency.get(key, len(recency)), key not in managed, _ABSENCE.get(status(key), 2)
+
     def rank(key: str) -> tuple[object, ...]:
         names, is_agent = index[key], key in state.owners
         standing = (key not in channel.members, matches[key], state.owners.get(key) != me.pubkey)
-        within = (recency.get(key, len(recency)), key not in managed) if is_agent else ()
+        within = standing_in_block(key) if is_agent else ()
         return *standing, blocks[names.base] if is_agent else names.label, within, names.label, key
 
     ranked = sorted(matches, key=rank)[:MAX_CHOICES]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import trio
@@ -14,14 +14,20 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import encode
 from buzznode.nostr.threads import root_of
 from buzznode.store import rows
-from buzznode.store.database import Connection, Database, StorageError, fetch
+from buzznode.store.database import Connection, Database, StorageError, fetch, insert_rows
 from buzznode.store.entry import Entry, is_top_level, tag_key
 from buzznode.store.settings import put_position, read_position
 
 KEPT = 100  # for each channel, of mentions and of other messages. A badge says 99+ from there on
+_FLOOD = 20_000  # new events. Past this, asking each channel for its newest is quicker than reading them all
 _FOLLOWER = "unread"
 _LISTED = "seq IN (SELECT value FROM json_each(?))"
 _MESSAGES = ",".join(map(str, kinds.MESSAGES))
+_NEW = f"seq > ? AND seq <= ? AND author != ? AND kind IN ({_MESSAGES}) AND state = 0"
+_IN_ORDER = f"SELECT seq, channel FROM events NOT INDEXED WHERE {_NEW}"
+_TAGGED = f"{_IN_ORDER} AND seq IN (SELECT seq FROM tags WHERE key = ?) ORDER BY seq"
+_NEWEST_IN = f"SELECT seq FROM events INDEXED BY by_channel WHERE {_NEW} AND channel = ?"
+_NEWEST_IN += f" ORDER BY created_at DESC LIMIT {KEPT}"
 _WITHDRAWING = ",".join(map(str, kinds.CONTROL | {kinds.DELETION, kinds.PROFILE}))
 _ANY_WITHDRAWING = f"SELECT 1 FROM events NOT INDEXED WHERE seq > ? AND kind IN ({_WITHDRAWING}) LIMIT 1"
 _catching_up: WeakKeyDictionary[Community, trio.Lock] = WeakKeyDictionary()
@@ -80,26 +86,31 @@ async def _catch_up(db: Database, me: Member) -> None:
 async def _arrived(me: Member, start: int, head: int) -> list[Mark]:
     """Other people's messages: each channel's latest, and its latest that name the owner."""
     log, state, scope = me.community.log, me.community.state, me.community.scope(me.pubkey)
-    sql = f"SELECT seq, channel FROM events NOT INDEXED WHERE seq > ? AND seq <= ? AND kind IN ({_MESSAGES})"
-    sql += " AND state = 0 AND author != ?"
-    scans: list[tuple[str, tuple[Any, ...]]] = [(sql, (start, head, log.names.number(me.pubkey)))]
-    if head - start > KEPT:
-        tagged = f"{sql} AND seq IN (SELECT seq FROM tags WHERE key = ?)"
-        scans.append((tagged, (*scans[0][1], tag_key("p", me.pubkey))))
+    values = (start, head, log.names.number(me.pubkey))
+    channels = list(map(log.names.number, scope.channels))
 
     def latest(db: Connection) -> list[Mark]:
-        kept: defaultdict[object, deque[Any]] = defaultdict(lambda: deque(maxlen=KEPT))
-        for scan, values in scans:
-            for seq, channel in db.execute(f"{scan} ORDER BY seq", values):
-                kept[scan, channel].append(seq)
+        if head - start > _FLOOD:
+            seqs = [seq for channel in channels for (seq,) in fetch(db, _NEWEST_IN, *values, channel)]
+        else:
+            seqs = _last_of_each(fetch(db, f"{_IN_ORDER} ORDER BY seq", *values))
+        if head - start > KEPT:
+            seqs += _last_of_each(fetch(db, _TAGGED, *values, tag_key("p", me.pubkey)))
         return [
             _mark(me, state.channels[entry.channel or ""], entry)
-            for seqs in kept.values()
-            for entry in rows.where(db, log.names, _LISTED, encode(list(seqs)).decode())
+            for at in range(0, len(seqs), KEPT)
+            for entry in rows.where(db, log.names, _LISTED, encode(seqs[at : at + KEPT]).decode())
             if scope.admits(entry.event, entry.channel)
         ]
 
-    return await log.db.read_in_thread(latest) if len(scans) > 1 else log.db.read_nowait(latest)
+    return await log.db.read_in_thread(latest) if head - start > KEPT else log.db.read_nowait(latest)
+
+
+def _last_of_each(found: list[tuple[int, int]]) -> list[int]:
+    kept: defaultdict[int, deque[int]] = defaultdict(lambda: deque(maxlen=KEPT))
+    for seq, channel in found:
+        kept[channel].append(seq)
+    return [seq for seqs in kept.values() for seq in seqs]
 
 
 async def _withdrawn(db: Database, community: Community) -> list[int]:
@@ -116,7 +127,7 @@ def _mark(me: Member, channel: Channel, entry: Entry) -> Mark:
 
 
 def _save(db: Connection, community: str, arrived: list[Mark], withdrawn: list[int], head: int) -> None:
-    db.executemany("INSERT OR IGNORE INTO unread VALUES (?, ?, ?, ?, ?)", [(community, *m) for m in arrived])
+    insert_rows(db, "INSERT OR IGNORE INTO unread", [(community, *mark) for mark in arrived])
     if withdrawn:
         gone = (community, encode(withdrawn).decode())
         db.execute(f"DELETE FROM unread WHERE community = ? AND {_LISTED}", gone)

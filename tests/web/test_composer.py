@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from buzznode.harness.contract import Readiness
@@ -37,6 +38,36 @@ def test_the_chooser_keeps_its_rows_and_space_picks_only_a_unique_name(site, bro
     page.keyboard.press("Enter")
     expect(composer(page)).to_have_value("@Planner @Builder ")
     assert len(last_sent(site).values("p")) == 4
+
+
+@pytest.mark.slow
+def test_a_row_whose_member_has_left_stays_in_place_and_cannot_be_picked(site, browser):
+    tomas, _ = (site.run(add_person, site.local, name) for name in ("Tomas", "Toni"))
+    page = browser.in_general(site)
+    page.keyboard.type("@to")
+    options = page.get_by_role("option")
+    expect(options).to_have_count(2)
+    site.call("channel.remove", channel="general", member="Tomas")
+    site.run(tomas.update_profile, display_name="Tommy")
+    expect(options.locator(".name")).to_have_text(["Tommy", "Toni"])
+    expect(options.first).to_be_disabled()
+    page.keyboard.press("Enter")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(composer(page)).to_have_value("@Toni ")
+    assert site.texts() == []
+
+
+@pytest.mark.slow
+def test_remembering_agents_can_be_turned_off(site, browser):
+    site.add_agent("Planner", stopped=True)
+    site.send("@Planner one")
+    page = browser.sign_in(site, "/chat/general")
+    expect(composer(page)).to_have_value("@Planner ")
+    page.get_by_label("You and your preferences").click()
+    page.get_by_role("button", name="Stop remembering").click()
+    page.reload()
+    expect(page.locator(".composer.blank textarea")).to_have_value("")
 
 
 def test_naming_an_outsider_asks_first(site, browser):
@@ -115,8 +146,30 @@ def test_a_solo_chat_offers_queueing_and_its_session_s_controls(site, browser):
     expect(page.get_by_label("Context 25% full")).to_be_visible()
     expect(message(page, "hello").locator("[data-state=answered]")).to_be_visible()
     page.locator("button.chip").click()
+    page.get_by_role("button", name="Compact").click()
+    expect(page.locator(".toast")).to_have_text("Compacted")
+    assert site.prompts("Tester")[-1] == "/compact"
+    page.locator("button.chip").click()
     page.locator("#menu").get_by_role("button", name="New").click()
     expect(page.locator(".gauge")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_a_message_in_a_solo_chat_steers_the_running_turn_unless_it_is_queued(site, browser):
+    agent = site.add_agent("Tester", on_request("wait", {"wait_for": "go"}), {"when": "", "steps": [reply()]})
+    solo = site.call("channel.create", name="task", solo=True, members=["Tester"])["id"]
+    page = browser.sign_in(site, f"/chat/{solo}")
+    send(page, "wait")
+    expect(page.locator("[data-state=running]")).to_be_visible()
+    for choice in ("Queue for its next turn", "Steer the running turn"):
+        page.locator("button.chip").click()
+        page.get_by_label("If it is working").select_option(label=choice)
+        page.keyboard.press("Escape")
+    send(page, "turn left")
+    expect(message(page, "turn left").locator("[data-state=running]")).to_be_visible()
+    (site.runner.folders.own_workspace(agent) / "go").touch()
+    expect(message(page, "turn left").locator("[data-state=answered]")).to_be_visible()
+    assert len(site.prompts("Tester", "steered")) == 1
 
 
 def test_a_model_is_chosen_for_one_message(site, browser, monkeypatch):

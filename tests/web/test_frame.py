@@ -1,3 +1,4 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import composer, message, send
@@ -33,6 +34,30 @@ def test_nothing_is_lost_or_doubled_across_a_restart(site, browser):
     send(page, "last")
     expect(message(page, "last")).to_have_count(1)
     assert site.texts().count("stored, but never confirmed") == 1
+
+
+@pytest.mark.slow
+def test_a_message_written_offline_is_sent_once_from_wherever_the_owner_has_gone(site, browser):
+    browser.expect_errors(NO_NODE)
+    site.run(add_person, site.local, "Priya", channel=None)
+    site.call("community.create", name="Work")
+    root = site.send("a thread")
+    page = browser.sign_in(site, f"/chat/{site.general}?pane=/threads/{root}")
+    tabs = [browser.open(f"{site.url}{path}") for path in ("/inbox", "/?community=Work")]
+    for tab in tabs:
+        tab.locator("#main h1").wait_for()
+    site.stop()
+    send(page, "a reply", "#pane")
+    for text in ("first", "long " * 14_000, "@Priya second."):
+        send(page, text)
+    expect(page.locator(".outbox p")).to_have_count(4)
+    page.close()
+    site.start()
+    for tab in tabs:
+        tab.wait_for_function("() => Object.values(localStorage).join().split('nonce').length == 2")
+    assert sorted(site.texts()) == ["@Priya second.", "a reply", "a thread", "first"]
+    assert site.texts(community="Work") == []
+    expect(composer(browser.open(f"{site.url}/chat/general"))).to_have_value("long " * 14_000)
 
 
 def test_many_tabs_share_one_stream_and_outlive_its_holder(site, browser):

@@ -3,6 +3,8 @@
 import random
 import time
 
+import pytest
+
 from buzznode.chat.member import Member
 from buzznode.community.replication import replicate
 from buzznode.nostr import kinds
@@ -16,6 +18,10 @@ def owner_of(node):
     return Member(node.community, node.owner)
 
 
+def absent(pubkey):
+    return ""
+
+
 async def test_the_chooser_s_order(node):
     await add_person(node, "Ann", channel=None)
     for name in ("Joanna", "Mary Annis", "Mary Ann", "Annabel", "Anna"):
@@ -24,7 +30,7 @@ async def test_the_chooser_s_order(node):
     me = owner_of(node)
 
     def offered(typed):
-        found = addressing.choices(me, me.channel("general"), typed, ())
+        found = addressing.choices(me, me.channel("general"), typed, (), absent)
         return [me.directory.name(key) for key in found.pubkeys], found.exact and me.directory.name(
             found.exact
         )
@@ -38,11 +44,31 @@ async def test_the_chooser_s_order(node):
     assert offered("oanna") == offered("npub1") == ([], None)
 
 
+async def test_agents_of_one_name_go_by_recency_then_by_whose_they_are_then_by_presence(node):
+    keys = [(await node.add_agent(f"Scout{n}", stopped=True)).pubkey for n in range(4)]
+    for key in keys:
+        await node.runner.agents.member(node.runner.agents.get(key), node.community).update_profile(
+            display_name="Scout"
+        )
+    me = owner_of(node)
+    first, second, third, fourth = sorted(keys, key=me.directory.label)
+    statuses = {second: "away", third: "online"}
+
+    def offered(managed=()):
+        found = addressing.choices(me, me.channel("general"), "sc", managed, lambda k: statuses.get(k, ""))
+        return found.pubkeys
+
+    assert offered() == [third, second, first, fourth]
+    assert offered({fourth}) == [fourth, third, second, first]
+    await node.send("for you", mentions=[first])
+    assert offered({fourth}) == [first, fourth, third, second]
+
+
 async def test_namesakes_are_told_apart(node):
     twins = [(await add_person(node, "Kim")).pubkey for _ in range(2)]
     me = owner_of(node)
     general = me.channel("general")
-    assert addressing.choices(me, general, "kim", ()).exact is None
+    assert addressing.choices(me, general, "kim", (), absent).exact is None
     for twin in twins:
         assert addressing.audience_of(me, general, f"@{addressing.written_name(me, twin)} hi").members == [
             twin
@@ -72,11 +98,14 @@ async def test_stretches_cover_a_channel_once_however_its_seconds_are_filled(nod
         assert shown == sorted(events, key=stretch.display_order)
 
 
-async def test_a_flood_does_not_bury_a_mention_and_a_deleted_message_is_not_unread(node):
+@pytest.mark.parametrize("flood", [200, 20_000])
+async def test_a_flood_does_not_bury_a_mention_and_a_deleted_message_is_not_unread(node, monkeypatch, flood):
+    monkeypatch.setattr(unread, "_FLOOD", flood)
     mira, me, db = await add_person(node, "Mira"), owner_of(node), node.services.db
     mention = await say(mira, "@Ada look")
-    flood = [mira.sign(kinds.MESSAGE, [["h", node.general]], str(n)) for n in range(250)]
-    await replicate(node.community, flood, Origin.SYNCED)
+    later = int(time.time()) + 60
+    events = [mira.sign(kinds.MESSAGE, [["h", node.general]], str(n), later) for n in range(250)]
+    await replicate(node.community, events, Origin.SYNCED)
     await node.send("one's own is never unread")
     assert await unread.tallies(db, me) == {node.general: (unread.KEPT + 1, 1)}
     await node.call("message.delete", message=mention)

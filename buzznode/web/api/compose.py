@@ -46,7 +46,7 @@ async def send(
     target = me.channel(channel)
     root = me.thread_in(target.id, thread) if thread else None
     audience = audience_of(me, target, text)
-    event = None if tried_at is None else _already_sent(me, nonce, tried_at)
+    event = None if tried_at is None else await _already_sent(me, nonce, tried_at)
     if event is None:
         if audience.outsiders and outsiders == "ask":
             may_invite = not target.is_dm and target.may_post(me.pubkey)
@@ -71,7 +71,8 @@ async def send(
     }
 
 
-def _already_sent(me: Member, nonce: str, tried_at: int) -> Event | None:
+async def _already_sent(me: Member, nonce: str, tried_at: int) -> Event | None:
+    await me.community.log.db.write(lambda db: None)  # the earlier attempt may still be with the writer
     since = max(0, min(tried_at, int(time.time())) - 60)
     own = me.community.log.find(Filter(authors=[me.pubkey], since=since))
     return next((entry.event for entry in own if entry.event.tag(NONCE_TAG) == nonce), None)

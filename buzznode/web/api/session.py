@@ -5,6 +5,7 @@ import re
 from buzznode.errors import BuzzError
 from buzznode.web import sessions
 from buzznode.web.api import Call, operation
+from buzznode.web.warm_up import expect_browser
 
 
 @operation
@@ -14,6 +15,7 @@ async def link(call: Call, path: str = "/") -> str:
         raise BuzzError("the node is not running; start it with `buzznode up`")
     if not re.fullmatch(r"/(\w[\w/?=&%.-]*|\?[\w=]+)?", path, re.ASCII):
         raise BuzzError(f"{path!r} is not a path in the UI")
+    expect_browser()
     return f"http://127.0.0.1:{call.node.port}{await sessions.issue_link(call.node.db, path)}"
 
 

@@ -1,5 +1,6 @@
 """The composer's parts: the mention chooser, the recipients, and the controls of an agent's conversation."""
 
+from functools import partial
 from typing import NamedTuple
 
 from buzznode.agents.places import place_of
@@ -9,7 +10,7 @@ from buzznode.harness.contract import Readiness
 from buzznode.nostr.event import encode, is_hex32
 from buzznode.web import addressing
 from buzznode.web.pages import Page, Visit
-from buzznode.web.views.people import person
+from buzznode.web.views.people import Person, person, status_of
 
 page = Page()
 
@@ -29,13 +30,30 @@ class Session(NamedTuple):
         return min(100, round(100 * self.context[0] / self.context[1])) if self.context else None
 
 
+class Option(NamedTuple):
+    """A row of the chooser."""
+
+    person: Person
+    written: str
+    is_outsider: bool
+    is_gone: bool  # archived or removed since the row was first shown
+
+
 @page.get("/composer/choices")
-async def choices(visit: Visit, channel: str, typed: str = "") -> str:
-    me = visit.me
-    found = me.channel(channel)
-    offered = addressing.choices(me, found, typed, {agent.pubkey for agent in visit.node.runner.agents})
-    people = [(person(visit, key), addressing.written_name(me, key)) for key in offered.pubkeys]
-    return visit.render("chat/choices.html", people=people, offered=offered, channel=found)
+async def choices(visit: Visit, channel: str, typed: str = "", rows: str | None = None) -> str:
+    """`rows` are those of an open chooser, which keep their places: keys, and an outsider's ends in `!`."""
+    me, found = visit.me, visit.me.channel(channel)
+    managed = {agent.pubkey for agent in visit.node.runner.agents}
+    offered = addressing.choices(me, found, typed, managed, partial(status_of, visit))
+    if rows is None:
+        rows = ",".join(key + "!" * (key not in found.members) for key in offered.pubkeys)
+    return visit.render(
+        "chat/choices.html",
+        options=[_option(visit, found, row) for row in rows.split(",") if is_hex32(row.removesuffix("!"))],
+        teams={name: [person(visit, key) for key in keys] for name, keys in offered.teams.items()},
+        exact=offered.exact,
+        again=visit.link("/composer/choices", channel=found.id, typed=typed, rows=rows or ","),
+    )
 
 
 @page.get("/composer/recipients")
@@ -73,6 +91,14 @@ async def models(visit: Visit, agent: str) -> str:
     if offer.state == "ready":
         _offers[key] = offer
     return visit.render("chat/models.html", offer=offer)
+
+
+def _option(visit: Visit, channel: Channel, row: str) -> Option:
+    me, key = visit.me, row.removesuffix("!")
+    is_outsider = key not in channel.members
+    is_choosable = visit.community.state.admits(key) and me.directory.choosable([key], me.pubkey)
+    is_gone = not is_choosable or (is_outsider and row == key)
+    return Option(person(visit, key), addressing.written_name(me, key), is_outsider, is_gone)
 
 
 def _session(visit: Visit, agent: Agent, channel: Channel, thread: str) -> Session:

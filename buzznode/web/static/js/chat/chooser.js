@@ -1,7 +1,8 @@
-// The list that opens at an `@`. The node ranks it; its rows stay as they are until the query changes.
+// The list that opens at an `@`. The node ranks it; its rows keep their places until the query changes.
 
 import { fragment, request } from "../frame/api.js";
-import { all, around, arrowStep, neighbour, one, parse } from "../frame/dom.js";
+import { all, around, arrowStep, neighbour, one } from "../frame/dom.js";
+import { fill } from "../frame/regions.js";
 
 const QUERY = /(?:^|[\s([{*_])@((?:[^\s@`][^\n@`]{0,60})?)$/;
 
@@ -12,6 +13,8 @@ export class Chooser {
   settled = -1;
   /** A query that found nobody, so that a longer one need not ask. */
   fruitless = "";
+  /** Which row is highlighted. */
+  place = 0;
   /** @type {Promise<void> | undefined} */
   pending;
 
@@ -26,9 +29,14 @@ export class Chooser {
     this.channel = channel;
     list.addEventListener("mousedown", (event) => event.preventDefault());
     list.addEventListener("click", (event) => this.pick(around(event, "[role=option]")));
+    list.addEventListener("region:after", () => this.highlight(this.options[this.place] ?? this.options[0]));
     input.addEventListener("input", () => this.update());
     input.addEventListener("blur", () => this.close());
     input.addEventListener("click", () => this.close());
+  }
+
+  get options() {
+    return all("[role=option]", this.list);
   }
 
   /** @returns {HTMLElement | null} */
@@ -55,16 +63,21 @@ export class Chooser {
     const html = await fragment(await request(`/composer/choices?${search}`));
     if (query !== this.query) return;
     this.pending = undefined;
-    this.list.replaceChildren(parse(html));
-    this.list.hidden = !this.list.children.length;
-    if (this.list.hidden) this.fruitless = query.typed;
-    else this.highlight(one("[role=option]", this.list));
+    this.place = 0;
+    this.list.hidden = false;
+    this.list.replaceChildren();
+    fill(this.list, html);
+    this.list.dataset.src = one("[data-again]", this.list).dataset.again;
+    if (this.options.length) return;
+    this.close();
+    this.fruitless = query.typed;
   }
 
   close() {
     this.query = { at: -1, typed: "" };
     this.pending = undefined;
     this.list.hidden = true;
+    delete this.list.dataset.src;
     this.list.replaceChildren();
     this.input.removeAttribute("aria-activedescendant");
   }
@@ -72,6 +85,7 @@ export class Chooser {
   /** @param {HTMLElement | undefined} option */
   highlight(option) {
     this.chosen?.removeAttribute("aria-selected");
+    this.place = option ? this.options.indexOf(option) : 0;
     option?.setAttribute("aria-selected", "true");
     option?.scrollIntoView({ block: "nearest" });
     this.input.setAttribute("aria-activedescendant", option?.id ?? "");
@@ -79,7 +93,7 @@ export class Chooser {
 
   /** @param {HTMLElement | null} option */
   pick(option) {
-    if (!option) return;
+    if (!option || option.ariaDisabled) return;
     const { at, typed } = this.query;
     this.settled = at;
     this.input.setSelectionRange(at + 1, at + 1 + typed.length);
@@ -103,7 +117,7 @@ export class Chooser {
     } else if (key === "Escape") {
       this.settled = this.query.at;
       this.close();
-    } else if (arrowStep(event)) this.highlight(neighbour(all("[role=option]", this.list), this.chosen, arrowStep(event)));
+    } else if (arrowStep(event)) this.highlight(neighbour(this.options, this.chosen, arrowStep(event)));
     else if (key === " " && !this.pending && one("[data-exact]", this.list)) this.pick(one("[data-exact]", this.list));
     else {
       if (["ArrowLeft", "ArrowRight", "Home", "End"].includes(key)) this.close();

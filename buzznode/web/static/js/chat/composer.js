@@ -1,8 +1,8 @@
 // Writing a message.
 
 import { all, one } from "../frame/dom.js";
+import { remembersAgents } from "../frame/preferences.js";
 import { openPane } from "../frame/router.js";
-import { toast } from "../frame/toasts.js";
 import { Chooser } from "./chooser.js";
 import { Stored } from "./draft.js";
 import { Files } from "./files.js";
@@ -23,7 +23,7 @@ export function mount(form, signal) {
   /** @type {Stored<Draft>} */
   const stored = new Stored("draft", thread || channel);
   /** The remembered mentions. They are not a draft until something is typed after them. */
-  let prefill = form.dataset.prefill ?? "";
+  let prefill = (remembersAgents() && form.dataset.prefill) || "";
   const chooser = new Chooser(input, one(".chooser", form), channel);
   const recipients = new Recipients(form, signal, changed);
   const files = new Files(form, signal, changed);
@@ -58,12 +58,10 @@ export function mount(form, signal) {
     form.dispatchEvent(new Event("composer:sending", { bubbles: true }));
   }
 
-  /** @param {import("./outbox.js").Receipt} receipt */
+  /** @param {import("./delivery.js").Receipt} receipt */
   function sent(receipt) {
-    if (receipt.warning) toast(receipt.warning, "error");
-    if (signal.aborted) return;
     const wasBlank = isBlank();
-    prefill = receipt.prefill;
+    prefill = remembersAgents() ? receipt.prefill : "";
     if (wasBlank) restore(null);
     // The answer comes in a thread. Where the pane would cover the channel, it is opened only on request.
     const hasRoom = matchMedia("(width >= 1080px)").matches && !one("#pane [data-dirty]");
@@ -78,7 +76,6 @@ export function mount(form, signal) {
     const since = stored.read();
     const text = [letter.text, since?.text].filter(Boolean).join("\n");
     const merged = { text, files: [...letter.files, ...(since?.files ?? [])], choices: letter.choices };
-    stored.write(merged);
     restore(merged);
   }
 
@@ -109,4 +106,5 @@ export function mount(form, signal) {
   // The owner may have begun typing before this module arrived.
   const [saved, early] = [stored.read(), input.value];
   restore(early ? { files: [], choices: {}, ...saved, text: (saved?.text ?? "") + early } : saved);
+  outbox.resume();
 }

@@ -4,7 +4,9 @@
  * @typedef {{name: string, tag: string[]}} Attachment
  * @typedef {Record<string, Record<string, string>>} Choices by agent
  * @typedef {{text: string, files: Attachment[], choices: Choices}} Draft
- * @typedef {Draft & {nonce: string, triedAt?: number}} Letter a draft that the owner has sent
+ * @typedef {{community: string, channel: string, thread: string | null, title: string}} Address
+ * @typedef {{nonce: string, state: "sending" | "waiting" | "returned", triedAt?: number}} Progress
+ * @typedef {Draft & Address & Progress} Letter a draft that the owner has sent
  */
 
 /** @template T */
@@ -15,6 +17,11 @@ export class Stored {
    */
   constructor(kind, place) {
     this.key = `${kind}:${place}`;
+  }
+
+  /** @param {"draft" | "outbox"} kind */
+  static places(kind) {
+    return Object.keys(localStorage).filter((key) => key.startsWith(`${kind}:`)).map((key) => key.slice(kind.length + 1));
   }
 
   /** @returns {T | null} */

@@ -6,6 +6,7 @@ import { around, one } from "./dom.js";
 import { valuesOf } from "./forms.js";
 import { closeMenu, openMenu } from "./menus.js";
 import { toggleNotifications } from "./notifications.js";
+import { setTheme, toggleRemembering } from "./preferences.js";
 import { changed, EVERYTHING } from "./regions.js";
 import { go, openPane } from "./router.js";
 import { report, toast } from "./toasts.js";
@@ -21,10 +22,8 @@ const BUTTONS = {
     const dialog = button.closest("dialog");
     return dialog ? dismiss(dialog) : openPane(null);
   },
-  theme: (theme) => {
-    localStorage.setItem("theme", theme);
-    document.documentElement.dataset.theme = theme;
-  },
+  theme: setTheme,
+  remember: toggleRemembering,
   notifications: toggleNotifications,
   sidebar: () => document.body.classList.toggle("sidebar-open"),
   reload: () => location.reload(),

@@ -1,3 +1,4 @@
+import "../chat/delivery.js";
 import "./actions.js";
 import "./shortcuts.js";
 import { op } from "./api.js";

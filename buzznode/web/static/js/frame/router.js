@@ -80,11 +80,7 @@ async function show(url, focus, record) {
   stale.forEach(([region, src], at) => place(region, src, /** @type {string | Error} */ (fetched[at])));
   landed();
   document.body.classList.remove("sidebar-open");
-  const sidebarSrc = locate("/sidebar").href;
-  if (sidebar.dataset.src !== sidebarSrc) {
-    sidebar.dataset.src = sidebarSrc;
-    refresh(sidebar);
-  }
+  loadSidebar();
   markPlace();
   const front = pane.hidden ? main : pane;
   if (focus && stale.length) (one("[autofocus]", front) ?? front).focus({ preventScroll: true });
@@ -120,6 +116,14 @@ function place(region, src, content) {
   else fill(region, content);
 }
 
+/** That of the community in the address bar. */
+function loadSidebar() {
+  const src = locate("/sidebar").href;
+  if (sidebar.dataset.src === src) return;
+  sidebar.dataset.src = src;
+  refresh(sidebar);
+}
+
 /** Show in the sidebar and the tab's title where the owner is, and how much waits for them. */
 function markPlace() {
   for (const link of sidebar.querySelectorAll("a"))
@@ -136,5 +140,7 @@ export function startRouting() {
     if (await mayLeave(main, pane)) show(new URL(location.href), true, replace);
     else history.pushState(null, "", shown);
   });
-  return show(new URL(location.href), true, replace);
+  const showing = show(new URL(location.href), true, replace);
+  loadSidebar();
+  return showing;
 }
