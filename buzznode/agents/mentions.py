@@ -9,8 +9,10 @@ from buzznode.agents.rules import CHAT_KINDS, MENTIONS, first_match
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import NODE_FAULT, Hold, Wake
 from buzznode.community.community import Community
+from buzznode.community.state import Channel
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
+from buzznode.nostr.event import Event
 from buzznode.nostr.threads import root_of, time_ms
 from buzznode.store.entry import Entry, Origin
 
@@ -98,9 +100,7 @@ class Mentions:
                 and not is_by_agent(self._community, event)
             )
             return "mention" if mentioned or is_to_it else None
-        if channel.is_solo and event.kind in kinds.MESSAGES and not is_by_agent(self._community, event):
-            agents = [key for key in channel.members if key in self._community.state.owners]
-            mentioned |= agents == [agent.pubkey] and channel.members.keys().isdisjoint(event.values("p"))
+        mentioned |= is_solo_request(self._community, channel, event, agent.pubkey)
         rule = first_match(agent.config.rules or MENTIONS, event, channel.id, mentioned=mentioned)
         if rule is None or not (
             mentioned or answers(self._runtime, agent, event.pubkey, channel, self._community)
@@ -127,3 +127,14 @@ class Mentions:
         if entry.received_at - entry.event.created_at > LATE_SECONDS:
             return "late", "It arrived more than an hour after it was written."
         return None
+
+
+def is_solo_request(community: Community, channel: Channel, event: Event, agent: str) -> bool:
+    """In a Solo chat, a person's message that names no member counts as a mention of its only agent."""
+    return (
+        channel.is_solo
+        and event.kind in kinds.MESSAGES
+        and not is_by_agent(community, event)
+        and [key for key in channel.members if key in community.state.owners] == [agent]
+        and channel.members.keys().isdisjoint(event.values("p"))
+    )

@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from buzznode.agents.mentions import is_solo_request
 from buzznode.attention.objects import WATCHED_KINDS, EventWatch
 from buzznode.community.community import Community
 from buzznode.nostr import kinds
@@ -92,7 +93,9 @@ def may_hear(agent: str, owner: str, entry: Entry, community: Community) -> bool
         return False
     # These are the mention lane's.
     if (event.kind in kinds.MESSAGES or event.kind == kinds.EDIT) and (
-        agent in event.values("p") or (channel.is_dm and len(channel.members) == 2)
+        agent in event.values("p")
+        or (channel.is_dm and len(channel.members) == 2)
+        or is_solo_request(community, channel, event, agent)
     ):
         return False
     # A removed member can still backdate a message, but must not wake anyone with it.
