@@ -5,9 +5,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from buzznode.community.deadlines import open_until, posted_until
 from buzznode.community.fold import Fold
-from buzznode.community.registers import COMMUNITY, Key, Registers, Write
-from buzznode.community.roles import GUEST, OWNER, can_post
+from buzznode.community.registers import COMMUNITY, Key, Registers
+from buzznode.community.roles import OWNER
 from buzznode.community.state import NEVER, Channel, State
 
 
@@ -49,7 +50,7 @@ def _with_roster(state: State, fold: Fold) -> State:
         )
         if removal and vouch and not removal.value and not removal.record.precedes(vouch.record):
             admitted_until[author] = min(admitted_until[author], removal.time)
-    for member, lost_at in _losses(fold.registers, COMMUNITY, roles).items():
+    for member, lost_at in posted_until(fold.registers, COMMUNITY, roles).items():
         admitted_until[member] = max(lost_at, admitted_until.get(member, NEVER))
     return replace(
         state,
@@ -75,53 +76,7 @@ def _channel(registers: Registers, scope: str) -> Channel | None:
         **creation._asdict(),
         **settings,
         members=members,
-        posted_until=_losses(registers, scope, roles),
-        open_until=_open_until(registers, scope),
+        posted_until=posted_until(registers, scope, roles),
+        open_until=open_until(registers, scope),
         hidden=frozenset(hidden),
     )
-
-
-def _losses(registers: Registers, scope: str, roles: dict[str, str | None]) -> dict[str, int]:
-    """When those who once could post, and now cannot, lost the right."""
-    losses = {}
-    for member, role in roles.items():
-        if not can_post(role):
-            history = registers.history(Key(scope, "role", member))
-            # In a channel that is open to all, it is being made a guest that takes the right away.
-            if any(can_post(w.value) for w in history) or (role == GUEST and _open_to_all(registers, scope)):
-                losses[member] = _lost_at(registers, Key(scope, "role", member))
-    return losses
-
-
-def _lost_at(registers: Registers, key: Key) -> int:
-    """The earliest revocation since the last grant, or leaving with a future date would outlast a removal."""
-    winner = registers.winner(key)
-    # Until they were made a guest, they may have posted as an outsider.
-    restarts = [winner.record] if winner and winner.revokes and winner.value == GUEST else []
-    times = []
-    for write in reversed(registers.history(key)):
-        if can_post(write.value):
-            restarts.append(write.record)
-        elif write.revokes and not any(map(write.record.precedes, restarts)):
-            times.append(write.time)
-    return min(times) if times else _last_revocation(registers.history(key))
-
-
-def _open_to_all(registers: Registers, scope: str) -> bool:
-    """Whether non-members could ever post."""
-    join_roles = registers.history(Key(scope, "join_role"))
-    return any(write.value == "open" for write in registers.history(Key(scope, "visibility"))) and (
-        not join_roles or join_roles[0].revokes or any(write.value != GUEST for write in join_roles)
-    )
-
-
-def _open_until(registers: Registers, scope: str) -> int:
-    if not _open_to_all(registers, scope):
-        return NEVER
-    return _last_revocation(
-        registers.history(Key(scope, "visibility")) + registers.history(Key(scope, "join_role"))
-    )
-
-
-def _last_revocation(history: list[Write]) -> int:
-    return max((write.time for write in history if write.revokes), default=NEVER)

@@ -31,7 +31,7 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
     ttl: int | None = None
     ttl_deadline: int | None = None  # this node's own reckoning
     members: dict[str, str] = {}  # public key -> role
-    posted_until: dict[str, int] = {}  # when each former poster lost the right
+    posted_until: dict[str, int] = {}  # when each guest or former member lost the right
     open_until: int = NEVER  # when non-members lost it
     hidden: frozenset[str] = frozenset()  # messages that an admin deleted
 
@@ -62,7 +62,9 @@ class Channel(msgspec.Struct, frozen=True, kw_only=True):
 
     def post_deadline(self, pubkey: str) -> float:
         """The latest date that this author's events here may bear."""
-        return inf if self.may_post(pubkey) else max(self.open_until, self.posted_until.get(pubkey, NEVER))
+        if self.may_post(pubkey):
+            return inf
+        return max(NEVER if pubkey in self.members else self.open_until, self.posted_until.get(pubkey, NEVER))
 
 
 class State(msgspec.Struct, frozen=True, kw_only=True):

@@ -228,6 +228,19 @@ async def test_a_channel_made_private_cannot_be_joined_by_backdating(history, ou
     assert shown == {"while it was open"}
 
 
+@pytest.mark.parametrize("first", ["made a guest", "closed"])
+async def test_an_outsider_loses_their_voice_when_made_a_guest_or_shut_out(history, outcome, first):
+    outsider, channel = history.enrol(), history.channel(history.founder, visibility="open")
+    steps = [
+        (CHANNEL_ADD, h(channel), p(outsider), ["role", "guest"]),
+        (CHANNEL_EDIT, h(channel), ["visibility", "private"]),
+    ]
+    for text, step in zip(("in time", "too late"), steps[:: -1 if first == "closed" else 1], strict=True):
+        history.write(outsider, MESSAGE, [h(channel)], text)
+        history.command(history.founder, *step)
+    assert (await outcome())[1] == {"in time"}
+
+
 async def test_a_minted_channel_id_has_no_rival(history, outcome):
     rival = history.enrol()
     fork = history.last

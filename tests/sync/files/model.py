@@ -1,15 +1,16 @@
 """What docs/communities.md says that a set of signed events amounts to, worked out by brute force.
 
-It imports nothing of buzznode's, and reads events as plain JSON. It leaves out what tests/community covers:
-guests, leaving the roster, commands given by agents, and a departure beside the leaver's own commands.
+It imports nothing of buzznode's, and reads events as plain JSON. Each person has one node, which orders their
+commands and their agent's, so a departure is never concurrent with the leaver's own commands.
 """
 
 from dataclasses import dataclass, field
 from functools import cache
 from math import inf
 
-RANK = {None: 0, "member": 1, "admin": 2, "owner": 3}
-CREATOR = 4
+RANK = {None: 0, "guest": 1, "member": 2, "admin": 3, "owner": 4}
+CREATOR = 5
+CLOSED = {"visibility": "private", "join_role": "guest"}
 ROSTER = "roster"
 
 
@@ -27,7 +28,7 @@ class Command:
     sets: dict = field(default_factory=dict)  # (scope, what) -> value
     takes_away: bool = False
     departs: bool = False  # gives up its author's own place, or their agent's
-    is_by_outsider: bool = False  # so it rests on the channel being open
+    rests_on: set = field(default_factory=set)  # of (scope, what)
 
     @property
     def scope(self):
@@ -83,12 +84,12 @@ class Model:
         setters = [c for c in self.counted if key in c.sets and (seen_by is None or seen_by.saw(c))]
         last = [c for c in setters if not any(other.saw(c) for other in setters)]
         if losses := [c.sets[key] for c in last if c.takes_away]:
-            return min(losses, key=RANK.get) if len(what) == 64 else "private"
+            return min(losses, key=RANK.get) if len(what) == 64 else CLOSED[what]
         standing = [c for c in last if not any(o.takes_away and o.is_concurrent_with(c) for o in setters)]
         is_role = len(what) == 64
 
         def strength(c):
-            weight = RANK[c.sets[key]] if is_role else c.sets[key] == "private"
+            weight = RANK[c.sets[key]] if is_role else c.sets[key] in CLOSED.values()
             return weight, c.event["created_at"], c.event["id"]
 
         return max(standing or last, key=strength).sets[key] if last else None
@@ -97,7 +98,9 @@ class Model:
         """Whether it was allowed by what it had seen. If so, it is left saying what it sets."""
         event, scope = command.event, command.scope
         kind, author, target = event["kind"], event["pubkey"], tag(event, "p")
+        person = self.owners.get(author, author)
         command.sets, command.takes_away, command.departs = {}, False, False
+        command.rests_on = {(ROSTER, person), (scope, author)}
 
         def get(what):
             return self.value(scope, what, command)
@@ -109,12 +112,15 @@ class Model:
             command.sets[scope, target] = role
             command.takes_away = role is None or RANK[role] < RANK[get(target)]
 
-        if not self.value(ROSTER, author, command):
+        if not self.value(ROSTER, person, command):
             return False
         command.rank, role = rank(author), tag(event, "role")
-        outranks = target and command.rank >= RANK["admin"] and command.rank > rank(target)
-        may_write = get(author) or get("visibility") == "open"
-        command.is_by_outsider = kind in (9000, 9005, 9021) and not get(author)
+        is_admin = command.rank >= RANK["admin"]
+        outranks = target and is_admin and command.rank > rank(target)
+        outsiders_role = (get("join_role") or "member") if get("visibility") == "open" else None
+        may_write = RANK[get(author) or outsiders_role] >= RANK["member"]
+        if kind in (9000, 9005, 9021) and not get(author):
+            command.rests_on |= {(scope, what) for what in CLOSED}
         if kind == 9030:
             if RANK[role] > rank(target):
                 give(role)
@@ -125,6 +131,10 @@ class Model:
         if kind == 9032:
             give(role)
             return command.rank == RANK["owner"] and get(target) in ("member", "admin")
+        if kind == 28936:
+            target, command.departs = author, True
+            give(None)
+            return get(author) in ("member", "admin")
         if kind == 9007:
             values = {"creator": author, author: "owner", "visibility": tag(event, "visibility") or "open"}
             command.sets = {(scope, what): value for what, value in values.items()}
@@ -137,8 +147,8 @@ class Model:
         if not get("creator"):
             return False
         if kind == 9021:
-            command.sets = {} if get(author) else {(scope, author): "member"}
-            return may_write
+            command.sets = {} if get(author) else {(scope, author): outsiders_role}
+            return get(author) or outsiders_role
         if kind == 9022 or (kind == 9001 and not outranks):
             target = target or author
             command.departs, command.rank = True, rank(target)
@@ -146,58 +156,78 @@ class Model:
             return get(author) and author in (target, self.owners.get(target))
         if kind == 9000:
             if get(target) == role:
-                return may_write
+                return get(author) or outsiders_role
             give(role)
-            return may_write and (outranks or not get(target)) and RANK[role] <= max(RANK[get(author)], 1)
+            if role == "guest" and not get(target):  # which takes away the voice of an outsider
+                command.takes_away = is_admin
+                return is_admin or (may_write and outsiders_role != "member")
+            may_give = RANK[role] <= max(RANK[get(author)], RANK["member"])
+            return may_write and may_give and (outranks or not get(target))
         if kind == 9001:
             give(None)
             return outranks
         if kind == 9002:
-            [what] = [name for name in ("topic", "archived", "visibility") if tag(event, name)]
+            [what] = [name for name in ("topic", "archived", *CLOSED) if tag(event, name)]
             command.sets[scope, what] = tag(event, what)
-            command.takes_away = tag(event, what) == "private" != get(what)
-            return command.rank >= RANK["member" if what == "topic" else "admin"]
+            command.takes_away = tag(event, what) == CLOSED.get(what) != get(what)
+            if what == "topic" or is_admin:
+                return command.rank >= RANK["member"]
+            agents = [a for a, owner in self.owners.items() if owner == author and get(a) == "owner"]
+            command.rank = RANK["owner"]
+            command.rests_on |= {(scope, agent) for agent in agents}
+            return bool(agents)
         assert kind == 9005
-        if command.rank >= RANK["admin"]:
+        if is_admin:
             command.sets[scope, f"hides {tag(event, 'e')}"] = True
         return may_write
 
     def conflicts(self):
         """Each as its strength, its winner and its loser."""
         for winner in self.counted:
-            target, scope = tag(winner.event, "p") or winner.event["pubkey"], winner.scope
-            strength = (scope == ROSTER, winner.rank)
+            strength = (winner.scope == ROSTER, winner.rank)
             for loser in filter(winner.is_concurrent_with, self.counted):
-                is_targets = loser.event["pubkey"] == target and scope in (ROSTER, loser.scope)
-                if winner.event["kind"] == 9002:
-                    if winner.takes_away and loser.scope == scope and loser.is_by_outsider:
-                        yield (*strength, 0), winner, loser
-                elif (scope, target) not in winner.sets:
-                    break
-                elif winner.takes_away:
-                    if is_targets:
-                        yield (*strength, 0), winner, loser
-                elif loser.takes_away and (scope, target) in loser.sets:
-                    is_outranked = loser.rank <= RANK[winner.sets[scope, target]]
-                    if is_outranked and not loser.departs:
-                        yield (*strength, 1), winner, loser
+                for key, value in winner.sets.items():
+                    if winner.takes_away:
+                        if key in loser.rests_on:
+                            yield (*strength, 0), winner, loser
+                    elif value in ("admin", "owner") and loser.takes_away and key in loser.sets:
+                        if loser.rank <= RANK[value] and not loser.departs:
+                            yield (*strength, 1), winner, loser
 
     def roles(self, scope):
         named = {what for c in self.counted for at, what in c.sets if at == scope and len(what) == 64}
         roles = {member: self.value(scope, member) for member in {*named, self.founding["pubkey"]}}
         return {member: role for member, role in roles.items() if role}
 
+    def since(self, scope, member, holds):
+        """When they were brought down to such a role for good, if they were."""
+        setters = [c for c in self.counted if (scope, member) in c.sets]
+        losses = [c for c in setters if c.takes_away and holds(c.sets[scope, member])]
+        others = [c for c in setters if not holds(c.sets[scope, member])]
+        standing = [c.time for c in losses if not any(other.saw(c) for other in others)]
+        return min(standing, default=max((c.time for c in losses), default=None))
+
+    def outsiders_deadline(self, scope):
+        is_open = self.value(scope, "visibility") == "open" and self.value(scope, "join_role") != "guest"
+        return inf if is_open else self.last_closing(scope)
+
+    def last_closing(self, scope):
+        if not any(c.sets.get((scope, "visibility")) == "open" for c in self.counted):
+            return -1
+        closings = (c for c in self.counted if c.takes_away and any((scope, w) in c.sets for w in CLOSED))
+        return max((c.time for c in closings), default=-1)
+
     def deadline(self, scope, member):
         """The last date that their messages may bear."""
-        if self.value(scope, member) or self.value(scope, "visibility") == "open":
+        role, as_outsider, as_member = self.value(scope, member), self.outsiders_deadline(scope), -1
+        if RANK[role] >= RANK["member"]:
             return inf
-        setters = [c for c in self.counted if (scope, member) in c.sets]
-        grants = [c for c in setters if c.sets[scope, member]]
-        removals = [c for c in setters if c not in grants]
-        standing = [c.time for c in removals if not any(grant.saw(c) for grant in grants)]
-        lost = min(standing, default=max((c.time for c in removals), default=-1)) if grants else -1
-        closings = (c.time for c in self.counted if c.takes_away and (scope, "visibility") in c.sets)
-        return max([lost, *closings])
+        if role == "guest":
+            silenced = self.since(scope, member, lambda role: role == "guest")
+            as_outsider = min(as_outsider, silenced) if silenced else self.last_closing(scope)
+        if any(RANK[c.sets.get((scope, member))] >= RANK["member"] for c in self.counted):
+            as_member = self.since(scope, member, lambda role: role in (None, "guest"))
+        return max(as_member, as_outsider)
 
     def history(self, channel):
         def shows(event):
@@ -229,6 +259,6 @@ class Model:
                 "history": self.history(channel),
             }
             for channel in {c.scope for c in self.counted} - {ROSTER}
-            if member in roster
+            if self.owners.get(member, member) in roster
             and (self.value(channel, member) or self.value(channel, "visibility") == "open")
         }

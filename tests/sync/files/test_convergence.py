@@ -20,7 +20,7 @@ from tests.sync.files.model import Model
 from tests.sync.files.team import export, me, take, team
 
 _ACTIONS = {"send": 8, "edit": 3, "delete": 3, "create": 2, "add": 7, "remove": 3, "set": 3, "roster": 4}
-_ACTIONS |= {"visibility": 3, "join": 2, "leave": 2, "dm": 1, "agent": 3}
+_ACTIONS |= {"visibility": 3, "join_role": 2, "join": 2, "leave": 2, "dm": 1, "agent": 3, "resign": 0.4}
 
 
 class Offline:
@@ -52,10 +52,16 @@ class Offline:
 
     async def _do(self, node, action, target):
         rng, member, text = self.rng, me(node), f"text {self.now}"
+        if action == "resign":
+            return await member.publish(kinds.ROSTER_LEAVE, [["-"]])
         if action == "roster":
             if rng.random() < 0.25:
                 return await node.call("member.remove", member=target)
             return await node.call("member.add", member=target, role=rng.choice(["member", "admin"]))
+        if action != "agent" and rng.random() < 0.25:
+            member, target = await self.agent_of(node), rng.choice([target, target, member.pubkey])
+        elif self.agents and rng.random() < 0.25:
+            target = rng.choice(list(self.agents.values())).pubkey
         if action == "dm":
             return await channels.open_dm(member, [target])
         if action == "create" or not member.channels():
@@ -70,11 +76,13 @@ class Offline:
             return rng.random() < 0.3 and await channels.remove_member(member, channel, agent.pubkey)
         if action == "visibility":
             return await channels.update(member, channel, visibility="private" if channel.is_open else "open")
+        if action == "join_role":
+            return await channels.update(member, channel, join_role=rng.choice(["member", "guest"]))
         if action in ("join", "leave"):
             return await getattr(channels, action)(member, channel)
         if action == "add":
             return await channels.add_member(
-                member, channel, target, rng.choice(["member", "admin", "owner"])
+                member, channel, target, rng.choice(["guest", "member", "admin", "owner"])
             )
         if action == "remove":
             return await channels.remove_member(member, channel, target)
@@ -106,9 +114,8 @@ def events_in(path):
         return [json.loads(text) for (text,) in db.execute("SELECT json FROM events")]
 
 
-async def view(node):
-    member = me(node)
-    return node.community.state.roster, {
+async def view(member):
+    return member.community.state.roster, {
         channel.id: {
             "members": channel.members,
             "archived": channel.archived,
@@ -119,6 +126,11 @@ async def view(node):
         }
         for channel in member.channels()
     }
+
+
+async def check(world, node, model):
+    for member in filter(None, [me(node), world.agents.get(node)]):
+        assert await view(member) == model.view(member.pubkey)
 
 
 async def readmit(nodes):
@@ -140,7 +152,7 @@ async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
             report = await take(node, path)
             assert not report["refused"]
             given[node] += events_in(path)
-            assert await view(node) == Model(given[node]).view(node.owner.pubkey)
+            await check(world, node, Model(given[node]))
             return report["new"]
 
         for _ in range(150):
@@ -168,7 +180,7 @@ async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
 
         model = Model([event for events in given.values() for event in events])
         for node in nodes:
-            assert await view(node) == model.view(node.owner.pubkey)
+            await check(world, node, model)
             await node.call("audit.check")
 
 
@@ -213,5 +225,5 @@ async def test_five_nodes_converge_by_one_stick_though_it_is_lost(tmp_path, monk
 
         model = Model(events + written(nodes[0]))
         for node in nodes:
-            assert await view(node) == model.view(node.owner.pubkey)
+            await check(world, node, model)
         assert len(list(stick.iterdir())) == 5 * 4 + 5 * (world.bystander in nodes[0].community.state.roster)
