@@ -29,7 +29,7 @@ _PASSPHRASE_TRIES = 3
 def default_name() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except (KeyError, OSError, ImportError):  # a container's user may have no name
         return "owner"
 
 

@@ -4,6 +4,7 @@ import gc
 import pkgutil
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -44,6 +45,10 @@ def buzznode(ctx: click.Context, port: int | None, no_open: bool) -> None:
 
 def main() -> None:
     gc.set_threshold(30_000, 2, 10)  # imports and bursts of events leave few cycles; scans slow them
+    # On Windows a pipe or a file would get a code page that lacks most characters.
+    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(encoding=encoding, errors=stream.errors)
     try:
         buzznode(prog_name="buzznode")
     except BuzzError as error:

@@ -81,3 +81,10 @@ def test_mistakes_get_a_message_and_no_traceback(node_process):
             False,
             "",
         )
+
+
+def test_pipes_carry_utf_8_whatever_the_code_page(node_process):
+    node_process.env["PYTHONIOENCODING"] = "cp1252"
+    node_process.run("init")
+    node_process.run("send", "general", "-", stdin="\ufeff蜂蜜 🐝")
+    assert "    蜂蜜 🐝" in node_process.run("read", "general").stdout

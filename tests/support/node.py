@@ -146,6 +146,7 @@ class NodeProcess:
         self.folder, self.command, self.home = folder, list(command), folder / "home"
         path = f"{NO_GH}{os.pathsep}{os.defpath}"
         self.env = {"PATH": path, "HOME": str(folder), "SHELL": "/bin/false", "LANG": "C.UTF-8"}
+        self.env |= {name: os.environ[name] for name in ["SYSTEMROOT"] if name in os.environ}  # for Winsock
         self.env |= {"BUZZNODE_HOME": str(self.home), "BUZZNODE_PASSPHRASE": "made up"} | (env or {})
         self.process = self.url = None
         self.stderr = None  # a file for what the running node says there
@@ -153,7 +154,13 @@ class NodeProcess:
     def run(self, *arguments, status=0, stdin=""):
         command = [*self.command, *map(str, arguments)]
         finished = subprocess.run(
-            command, env=self.env, cwd=self.folder, input=stdin, capture_output=True, text=True, timeout=180
+            command,
+            env=self.env,
+            cwd=self.folder,
+            input=stdin,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=180,
         )
         assert status in (None, finished.returncode), finished.stdout + finished.stderr
         return finished
