@@ -1,6 +1,6 @@
 """Filters (NIP-01, NIP-50): parsing, and matching one event."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -9,6 +9,7 @@ from buzznode.errors import Refused
 from buzznode.nostr.event import Event
 
 Natural = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+TagIndex = Mapping[str, set[str]]  # an event's values, by their tags' name
 
 
 class Filter(msgspec.Struct, kw_only=True):
@@ -25,7 +26,7 @@ class Filter(msgspec.Struct, kw_only=True):
     limit: int | None = None
     search: str | None = None
 
-    def matches(self, event: Event, channel: str | None) -> bool:
+    def matches(self, event: Event, channel: str | None, index: TagIndex | None = None) -> bool:
         """Whether an event stored in `channel` fits every field but `limit` and `search`."""
         if self.kinds is not None and event.kind not in self.kinds:
             return False
@@ -41,10 +42,12 @@ class Filter(msgspec.Struct, kw_only=True):
         ):
             return False
         if self.channels is not None and not (
-            channel in self.channels if channel else _has_any(event, "h", self.channels)
+            channel in self.channels if channel else _has_any(event, "h", self.channels, index)
         ):
             return False
-        return not self.tags or all(_has_any(event, name, values) for name, values in self.tags.items())
+        return not self.tags or all(
+            _has_any(event, name, values, index) for name, values in self.tags.items()
+        )
 
     def to_json(self) -> dict[str, Any]:
         fields = msgspec.structs.asdict(self)
@@ -57,7 +60,9 @@ class Filter(msgspec.Struct, kw_only=True):
         }
 
 
-def _has_any(event: Event, name: str, values: Collection[str]) -> bool:
+def _has_any(event: Event, name: str, values: Collection[str], index: TagIndex | None) -> bool:
+    if index is not None:
+        return name in index and not index[name].isdisjoint(values)
     return any(tag[0] == name and len(tag) > 1 and tag[1] in values for tag in event.tags)
 
 

@@ -18,6 +18,7 @@ from buzznode.errors import BuzzError, Refused
 from buzznode.nostr.auth import BlossomVerb, check_blossom_auth
 from buzznode.nostr.event import is_hex32
 from buzznode.relay.access import admit, header_attestation
+from buzznode.relay.rates import RateLimited, Rates, account_of
 from buzznode.store.media import THUMBNAIL_SUFFIX, Media, Upload
 from buzznode.store.media_types import (
     VIDEO,
@@ -30,9 +31,9 @@ from buzznode.store.media_types import (
 from buzznode.store.mp4 import checked_video
 
 MAX_RANGE_BYTES = 16 * 2**20
-MAX_UPLOADS_PER_KEY = 8
+MAX_UPLOADS_PER_MEMBER = 8
 UPLOAD_SILENCE_SECONDS = 60
-_STATUSES = {Refused: 401, MediaTooLarge: 413, UnsupportedMedia: 415, InvalidMedia: 422}
+_STATUSES = {Refused: 401, RateLimited: 429, MediaTooLarge: 413, UnsupportedMedia: 415, InvalidMedia: 422}
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _HEADERS = {
     "X-Content-Type-Options": "nosniff",
@@ -41,28 +42,29 @@ _HEADERS = {
 }
 
 
-def routes(community_of: Callable[[Request], Community]) -> list[BaseRoute]:
+def routes(community_of: Callable[[Request], Community], rates: Rates) -> list[BaseRoute]:
     uploading: Counter[str] = Counter()
 
     async def upload(request: Request) -> Response:
         community, blob = community_of(request), request.headers.get("x-sha-256", "")
         if not is_hex32(blob):
             raise Refused("the X-SHA-256 header must hold the file's hash")
-        member = await _member(community, request, "upload", blob)
-        if uploading[member] >= MAX_UPLOADS_PER_KEY:
+        member = await _member(community, request, "upload", blob, rates)
+        account = account_of(community, member)
+        if uploading[account] >= MAX_UPLOADS_PER_MEMBER:
             raise HTTPException(429, "rate-limited: too many concurrent requests")
-        uploading[member] += 1
+        uploading[account] += 1
         try:
             media = await _receive(community, request, member, blob)
         finally:
-            uploading[member] -= 1
+            uploading[account] -= 1
         origin = f"{request.url.scheme}://{request.url.netloc}"
         community.origins.add(origin)
         return JSONResponse(await _descriptor(media, origin + request.scope.get("root_path", "")))
 
     async def download(request: Request) -> Response:
         community, name = community_of(request), request.path_params["name"]
-        member = await _member(community, request, "get", name.partition(".")[0])
+        member = await _member(community, request, "get", name.partition(".")[0], rates)
         return await media_response(community, request, member, name)
 
     return [
@@ -96,11 +98,13 @@ def _narrow_range(request: Request, size: int) -> None:
     request.scope["headers"][:] = headers
 
 
-async def _member(community: Community, request: Request, verb: BlossomVerb, blob: str) -> str:
+async def _member(community: Community, request: Request, verb: BlossomVerb, blob: str, rates: Rates) -> str:
     event = check_blossom_auth(
         request.headers.get("authorization"), verb, blob, str(request.url), time.time()
     )
     attestation = header_attestation(request.headers)
+    if request.state.public:
+        rates.spend_sign_in(community, event, attestation)
     try:
         await admit(community, event, attestation)
     except Refused:

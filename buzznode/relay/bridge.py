@@ -65,10 +65,11 @@ def routes(hub_of: Callable[[Request], Hub], rates: Rates) -> list[BaseRoute]:
         async def endpoint(request: Request) -> Response:
             try:
                 hub, body = hub_of(request), await _read_body(request)
-                pubkey = await _caller(request, body, hub.community, replays)
-                if request.state.public:
-                    rates.http_calls.spend(pubkey)
-                return await answer(_Call(hub, pubkey, body, rates if request.state.public else None))
+                its_rates = rates if request.state.public else None
+                pubkey = await _caller(request, body, hub.community, replays, its_rates)
+                if its_rates:
+                    its_rates.http_calls.spend(hub.community, pubkey)
+                return await answer(_Call(hub, pubkey, body, its_rates))
             except Exception as error:
                 return _error_response(error)
 
@@ -91,13 +92,17 @@ async def _read_body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _caller(request: Request, body: bytes, community: Community, replays: _Replays) -> str:
+async def _caller(
+    request: Request, body: bytes, community: Community, replays: _Replays, rates: Rates | None
+) -> str:
     header = request.headers.get("authorization")
     try:
         proof = check_http_auth(header, request.method, str(request.url), body, time.time())
         attestation = access.header_attestation(request.headers)
     except Refused as refusal:
         raise HTTPException(401, str(refusal)) from None
+    if rates:
+        rates.spend_sign_in(community, proof, attestation)
     await access.admit(community, proof, attestation)
     replays.use(proof.id)  # only now, so that strangers cannot fill it
     return proof.pubkey
@@ -128,7 +133,7 @@ async def _publish(call: _Call) -> Response:
         raise Refused(f"invalid: kind {event.kind} is only accepted via WebSocket")
     access.check_author(event, call.pubkey)
     if call.rates:
-        call.rates.spend_event(call.pubkey, event.kind, is_agent=call.pubkey in community.state.owners)
+        call.rates.spend_event(community, call.pubkey, event.kind)
     try:
         accepted, message = True, await community.publish(event)
     except Refused as refusal:

@@ -1,6 +1,6 @@
 """The live side of one community: who is connected, and which subscriptions a new event concerns."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Protocol
@@ -8,8 +8,11 @@ from typing import Protocol
 from buzznode.community.community import Community
 from buzznode.community.state import State
 from buzznode.nostr import kinds
+from buzznode.relay.limits import MAX_MATCHES_AT_ONCE, MAX_SUBSCRIBED_FILTERS
 from buzznode.relay.presence import Presence
+from buzznode.relay.rates import account_of
 from buzznode.relay.subscription import Subscription
+from buzznode.relay.wide import WIDE_TAGS, WideEvent
 from buzznode.store.entry import Entry
 
 
@@ -56,7 +59,10 @@ class Hub:
 
     def _deliver(self, entries: list[Entry]) -> None:
         by_channel: defaultdict[str, list[Entry]] = defaultdict(list)
+        wide: dict[str, WideEvent] = {}
         for entry in entries:
+            if len(entry.event.tags) > WIDE_TAGS and self._subscriptions:
+                wide[entry.event.id] = WideEvent(entry)
             if entry.channel:
                 by_channel[entry.channel].append(entry)
             else:
@@ -69,8 +75,20 @@ class Hub:
         for channel, found in by_channel.items():
             for subscription in self._subscriptions.get(channel, ()):
                 offers[subscription] = entries if subscription in offers else found
+        if len(entries) * MAX_SUBSCRIBED_FILTERS > MAX_MATCHES_AT_ONCE:
+            self._drop_costly(offers)
         for subscription, offered in offers.items():
-            subscription.offer(offered)
+            subscription.offer(offered, wide)
+
+    def _drop_costly(self, offers: dict[Subscription, list[Entry]]) -> None:
+        """A burst, as from an import, against thousands of filters would hold up everyone else."""
+        costs = Counter[str]()
+        for subscription, offered in list(offers.items()):
+            account = account_of(self.community, subscription.reader)
+            costs[account] += len(offered) * len(subscription.filters)
+            if costs[account] > MAX_MATCHES_AT_ONCE and account != self.community.owner.pubkey:
+                subscription.drop_reader()
+                del offers[subscription]
 
     def _review_access(self, old: State, new: State) -> None:
         for clients in self._clients.values():

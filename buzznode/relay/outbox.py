@@ -19,12 +19,12 @@ class Outbox:
         self._filled = trio.lowlevel.ParkingLot()
         self._sent = trio.lowlevel.ParkingLot()
         self._pumping = trio.CancelScope(shield=True)  # so that a cancelled socket can still say goodbye
-        self._broken = False
+        self.is_broken = False
 
     def add(self, data: bytes) -> None:
         if self._unsent > MAX_UNSENT_BYTES:
             self.abort()
-        if not self._broken:
+        if not self.is_broken:
             if not self._chunks:
                 self._filled.unpark_all()
             self._chunks.append(data)
@@ -32,7 +32,7 @@ class Outbox:
 
     def write(self, data: bytes) -> None:
         """For what is a batch already: it goes at once if it can, without a turn of the event loop."""
-        if data and self._send_nowait and not (self._unsent or self._broken):
+        if data and self._send_nowait and not (self._unsent or self.is_broken):
             try:
                 data = data[self._send_nowait(data) :]
             except trio.BrokenResourceError:
@@ -42,13 +42,13 @@ class Outbox:
 
     def abort(self) -> None:
         """Drop what is unsent, and close the stream."""
-        self._broken = True
+        self.is_broken = True
         self._chunks.clear()
         self._pumping.cancel()
 
     async def below(self, size: int) -> None:
         """Wait until no more than this is unsent, or nothing can be sent. Not a checkpoint otherwise."""
-        while self._unsent > size and not self._broken:
+        while self._unsent > size and not self.is_broken:
             await self._sent.park()
 
     async def pump(self) -> None:

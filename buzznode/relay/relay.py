@@ -41,7 +41,7 @@ class Relay:
             _InformationRoute("/", self._information),
             Route("/info", self._information),
             *bridge.routes(self._hub_of, self._rates),
-            *blossom.routes(lambda request: self._hub_of(request).community),
+            *blossom.routes(lambda request: self._hub_of(request).community, self._rates),
         ]
         self.routes: list[BaseRoute] = [
             *each,

@@ -31,7 +31,7 @@ from buzznode.relay.access import (
 from buzznode.relay.frames import BadFrame
 from buzznode.relay.hub import Hub
 from buzznode.relay.limits import AUTH_SECONDS, MAX_SUBSCRIBED_BYTES, MAX_SUBSCRIPTIONS, MAX_UNSAVED_BYTES
-from buzznode.relay.rates import Rates
+from buzznode.relay.rates import TOO_MANY_SUBSCRIPTIONS, Rates, account_of
 from buzznode.relay.subscription import Subscription
 from buzznode.relay.websocket import NORMAL, POLICY, TOO_BIG, MessageTooLarge, SocketClosed, WebSocket
 from buzznode.store.database import ReadTimeout, StorageError
@@ -66,6 +66,7 @@ class Session:
         self._url = url
         self._verbs = verbs
         self._rates = rates
+        self._account = ""
         self._parting = parting
         self._challenge: str | None = secrets.token_hex(32)  # good for one attempt
         self._subscriptions: dict[str, Subscription] = {}
@@ -187,6 +188,8 @@ class Session:
         # The challenge proves it fresh, and nodes' clocks drift. An attestation's limits need a true date.
         is_undated = event.has(NODE_TAG) and not attestation
         check_relay_auth(event, challenge, self._url, event.created_at if is_undated else time.time())
+        if self._rates:
+            self._rates.spend_sign_in(self.community, event, attestation)
         try:
             await admit(self.community, event, attestation)
         except Refused:
@@ -194,16 +197,14 @@ class Session:
                 await self._socket.drained()
                 self._socket.send(frame)
             raise
-        self.pubkey = event.pubkey
+        self.pubkey, self._account = event.pubkey, account_of(self.community, event.pubkey)
         self._reply("OK", event.id, True, "")
 
     async def _publish(self, event: Event) -> None:
         self._check_admitted()
         check_author(event, self.pubkey)
         if self._rates:
-            self._rates.spend_event(
-                self.pubkey, event.kind, is_agent=self.pubkey in self.community.state.owners
-            )
+            self._rates.spend_event(self.community, self.pubkey, event.kind)
         if event.kind in SERIAL_KINDS:
             with trio.CancelScope(shield=True):  # whoever leaves the roster is still owed an OK
                 self._reply("OK", event.id, True, await self.community.publish(event))
@@ -227,7 +228,7 @@ class Session:
         try:
             self._check_admitted()
             if self._rates:
-                self._rates.frames.spend(self.pubkey)
+                self._rates.frames.spend(self.community, self.pubkey)
             filters = bounded_filters([frames.decode(item) for item in items[1:]])
             check_channel_access(filters, self.community.scope(self.pubkey))
             check_filters(filters, self.pubkey)
@@ -254,7 +255,9 @@ class Session:
             len(self._subscriptions) >= MAX_SUBSCRIPTIONS
             or self._subscribed_bytes + size > MAX_SUBSCRIBED_BYTES
         ):
-            raise Refused("error: too many subscriptions")
+            raise Refused(TOO_MANY_SUBSCRIPTIONS)
+        if self._rates:
+            self._rates.hold(self._account, len(filters), size)
         subscription = Subscription(name, filters, size, self.pubkey, self.community, self._socket)
         self._subscriptions[name] = subscription
         self._subscribed_bytes += size
@@ -268,6 +271,8 @@ class Session:
         if subscription := self._subscriptions.pop(name, None):
             subscription.is_open = False
             self._subscribed_bytes -= subscription.size
+            if self._rates:
+                self._rates.hold(self._account, -len(subscription.filters), -subscription.size)
             self._hub.remove(subscription)
             if reason:
                 self._reply("CLOSED", name, reason)

@@ -6,6 +6,7 @@ from buzznode.nostr.filter import Filter
 from buzznode.relay.limits import MAX_UNSENT_BYTES
 from buzznode.relay.results import BODY, Body, cap_limit, runs
 from buzznode.relay.websocket import WebSocket
+from buzznode.relay.wide import WideEvent
 from buzznode.store.entry import Entry
 from buzznode.store.query import Query
 
@@ -31,7 +32,7 @@ class Subscription:
                 self.channels = None
                 break
             self.channels.update(wanted.channels)
-        self._reader = reader
+        self.reader = reader
         self._community = community
         self._socket = socket
         self._quoted_name = encode(name)
@@ -52,7 +53,7 @@ class Subscription:
         for wanted in self.filters:
             if not cap_limit(wanted):
                 continue
-            rows = await log.select(Query(wanted, community.scope(self._reader, wanted), upto=head), _COLUMNS)
+            rows = await log.select(Query(wanted, community.scope(self.reader, wanted), upto=head), _COLUMNS)
             bodies: list[Body] = [body for seq, body in rows if seq not in sent]
             if wanted is not self.filters[-1]:
                 sent.update(seq for seq, _ in rows)
@@ -69,9 +70,9 @@ class Subscription:
             if held:
                 self.offer(held)
 
-    def offer(self, entries: list[Entry]) -> None:
+    def offer(self, entries: list[Entry], wide: dict[str, WideEvent] | None = None) -> None:
         """Send those of these new events that it asked for and that its reader may see."""
-        found = self._matches(entries)
+        found = self._matches(entries, wide)
         if self._held is None:
             self._socket.send_each(self._before, [entry.json for entry in found], b"]")
         else:
@@ -79,15 +80,28 @@ class Subscription:
             self._held_bytes += sum(len(entry.json) for entry in found)
             if self._held_bytes > MAX_UNSENT_BYTES:
                 self._held.clear()
-                self._socket.abort()
+                self.drop_reader()
 
-    def _matches(self, entries: list[Entry]) -> list[Entry]:
-        if not self._community.state.admits(self._reader):
+    def drop_reader(self) -> None:
+        """For one that cannot be kept up with. It finds what it missed when it connects again."""
+        self._socket.abort()
+
+    def _matches(self, entries: list[Entry], wide: dict[str, WideEvent] | None) -> list[Entry]:
+        if not self._community.state.admits(self.reader):
             return []
         found: list[Entry] = []
         for wanted in self.filters:
-            matches, admits = wanted.matches, self._community.scope(self._reader, wanted).admits
-            found += [e for e in entries if matches(e.event, e.channel) and admits(e.event, e.channel)]
+            scope = self._community.scope(self.reader, wanted)
+            matches, admits = wanted.matches, scope.admits
+            found += [
+                e
+                for e in entries
+                if (
+                    wide[e.event.id].is_for(wanted, scope)
+                    if wide and e.event.id in wide
+                    else matches(e.event, e.channel) and admits(e.event, e.channel)
+                )
+            ]
         if len(self.filters) == 1:
             return found
         chosen = {entry.event.id for entry in found}

@@ -201,7 +201,7 @@ class WebSocket:
 
     def send_each(self, before: bytes, bodies: Sequence[bytes], after: bytes, last: bytes = b"") -> None:
         """A server's message for each body, with the same bytes around each; then `last`, if given."""
-        if not self._connection.closed:
+        if not (self._connection.closed or self._outbox.is_broken):
             self._outbox.write(frame_each(before, bodies, after, last))
 
     async def drained(self) -> None:

@@ -17,6 +17,7 @@ from buzznode.custody.signer import Signer
 from buzznode.nostr import kinds
 from buzznode.nostr.auth import auth_header, blossom_auth_tags
 from buzznode.relay import blossom
+from buzznode.relay.rates import Rates
 from tests.support.community import create_channel, enrol, picture, publish, scratch_community
 
 ORIGIN = "https://relay.test"
@@ -76,7 +77,7 @@ class Client:
 @asynccontextmanager
 async def serving(folder):
     async with scratch_community(folder) as community:
-        routes = blossom.routes(lambda request: community)
+        routes = blossom.routes(lambda request: community, Rates())
         transport = httpx.ASGITransport(Starlette(routes=[*routes, Mount("/c/{community}", routes=routes)]))
         async with httpx.AsyncClient(transport=transport, base_url=ORIGIN) as http:
             yield Client(community, http), community.owner
