@@ -1,17 +1,18 @@
 """What Attention costs: ingest beside 1,000 event watches, a match's way to an agent, and idle timers."""
 
-import gc
 import os
 import statistics
 import tempfile
 import time
+from itertools import count, islice
+from math import isqrt
 from pathlib import Path
 from unittest.mock import patch
 
-import psutil
 import trio
+from common.processor import share_of_a_core
+from common.report import heading, percentile, row
 
-from buzznode.attention.desk import Desk
 from buzznode.cli.local_node import unlock_in_terminal
 from buzznode.custody.signer import Signer
 from buzznode.harness.session import AcpSession
@@ -21,18 +22,18 @@ from tests.support.community import create_channel, enrol
 from tests.support.node import LocalNode, NodeProcess, running_node
 
 AGENTS, WATCHES_EACH, CHANNELS, AUTHORS = 10, 100, 10, 10
-EVENTS, IN_FLIGHT, ROUNDS = 4000, 64, 9
+WATCHES = AGENTS * WATCHES_EACH
+BURST, IN_FLIGHT, ROUNDS = 1000, 64, 100
 MATCH_EVERY = 100
 WAKES = 100
 IDLE_SECONDS = 61  # two looks at the clock
 
 
-async def desk_for(node, name, **settings):
-    agent = await node.add_agent(name, **settings)
-    await node.call("attention.switch", agent=name, on=True)
-    desk = Desk(node.services.attention, agent, node.community)
-    await desk.set_interest("duty", "Look.")
-    return desk
+async def desk_for(node, name, *, on=True, **settings):
+    await node.add_agent(name, **settings)
+    await node.call("attention.switch", agent=name, on=on)
+    await node.desk(name).set_interest("duty", "Look.")
+    return node.desk(name)
 
 
 def selectors(number, channels, quiet):
@@ -46,51 +47,57 @@ def selectors(number, channels, quiet):
     ][number % 5]
 
 
+async def ingester(node, *, watching):
+    """A function that publishes a burst, and returns the processor time that it took for each event."""
+    community, numbers = node.community, count()
+    authors = [await enrol(community) for _ in range(AUTHORS)]
+    *channels, quiet = [await create_channel(community, node.owner, f"c{n}") for n in range(CHANNELS + 1)]
+    for index in range(AGENTS):
+        desk = await desk_for(node, f"A{index}", on=watching, channels=[*channels, quiet], stopped=True)
+        for number in range(index * WATCHES_EACH, (index + 1) * WATCHES_EACH):
+            # Matching is measured here, and delivery in the next figure.
+            fields = {"type": "event", "since": 1, "debounce_secs": 3600}
+            await desk.add_watch(f"w{number}", "duty", fields | selectors(number, channels, quiet))
+
+    def event(n):
+        topic = f"topic{(n // MATCH_EVERY * 5 + 4) % WATCHES}" if n % MATCH_EVERY == 0 else "other"
+        return authors[n % AUTHORS].sign(9, [["h", channels[n % CHANNELS]], ["t", topic]], f"message {n}")
+
+    async def publish(events):
+        for each in events:
+            await community.publish(each)
+
+    async def burst():
+        events = iter(list(map(event, islice(numbers, BURST))))
+        await community.log.index()
+        started = time.process_time()
+        async with trio.open_nursery() as nursery:
+            for _ in range(IN_FLIGHT):
+                nursery.start_soon(publish, events)
+        return (time.process_time() - started) / BURST
+
+    return burst
+
+
 async def ingest_cost(folder):
-    """CPU time of the pipeline alone, with no socket, so that the watches' share is at its largest."""
-    async with running_node(folder) as node:
-        community, attention = node.community, node.services.attention
-        authors = [await enrol(community) for _ in range(AUTHORS)]
-        *channels, quiet = [await create_channel(community, node.owner, f"c{n}") for n in range(CHANNELS + 1)]
-        for index in range(AGENTS):
-            desk = await desk_for(node, f"A{index}", channels=[*channels, quiet], stopped=True)
-            for number in range(index * WATCHES_EACH, (index + 1) * WATCHES_EACH):
-                # Matching is measured here, and delivery in the next figure.
-                fields = {"type": "event", "since": 1, "debounce_secs": 3600}
-                await desk.add_watch(f"w{number}", "duty", fields | selectors(number, channels, quiet))
+    """The median, the ends of its 95% interval, and the time without watches.
 
-        async def measure(on, round_number):
-            for index in range(AGENTS):
-                await node.call("attention.switch", agent=f"A{index}", on=on)
-            events = []
-            for n in range(EVENTS):
-                topic = f"topic{n // MATCH_EVERY * 5 + 4}" if n % MATCH_EVERY == 0 else "other"
-                tags = [["h", channels[n % CHANNELS]], ["t", topic]]
-                events.append(authors[n % AUTHORS].sign(9, tags, f"message {n} of {round_number} {on}"))
-            pending = iter(events)
-
-            async def publish():
-                for event in pending:
-                    await community.publish(event)
-
-            await community.log.index()
-            gc.collect()
-            started = time.process_time()
-            async with trio.open_nursery() as nursery:
-                for _ in range(IN_FLIGHT):
-                    nursery.start_soon(publish)
-            while on and attention.followers[community.id].position < community.log.head:
-                await trio.lowlevel.checkpoint()
-            spent = time.process_time() - started
-            matched = sum(len(duty.waiting) for duty in attention.duties.values())
-            assert (len(attention.duties), matched) == (
-                AGENTS * WATCHES_EACH * on,
-                EVENTS // MATCH_EVERY * on,
-            )
-            return spent / EVENTS
-
-        pairs = [(await measure(False, n), await measure(True, n)) for n in range(ROUNDS)]
-    return statistics.median(on / off - 1 for off, on in pairs), statistics.median(off for off, _ in pairs)
+    This is the pipeline alone, with no socket and no search index, so the watches' share is at its largest.
+    Two nodes take short turns, since the machine's speed drifts by more than the difference between them.
+    """
+    folder.mkdir()
+    async with running_node(folder / "off") as idle, running_node(folder / "on") as busy:
+        off, on = await ingester(idle, watching=False), await ingester(busy, watching=True)
+        pairs = []
+        for _ in range(ROUNDS // 2):
+            first, second, third, fourth = await off(), await on(), await on(), await off()
+            pairs += [(first, second), (fourth, third)]
+        duties = busy.services.attention.roster.duties.values()
+        assert (len(duties), len(idle.services.attention.roster.duties)) == (WATCHES, 0)
+        assert sum(len(duty.waiting) for duty in duties) == ROUNDS * BURST // MATCH_EVERY
+    costs, margin = sorted(on / off - 1 for off, on in pairs), isqrt(ROUNDS)
+    interval = costs[ROUNDS // 2 - margin - 1], costs[ROUNDS // 2 + margin]
+    return statistics.median(costs), *interval, statistics.median(off for off, _ in pairs)
 
 
 async def latencies(folder):
@@ -119,7 +126,7 @@ async def latencies(folder):
                 await node.until(lambda number=number: len(prompted) > number and not node.runner.lanes.turns)
                 await trio.sleep(0.02)
     AcpSession.prompt = prompt
-    return sorted(end - start for start, end in list(zip(committed, prompted, strict=True))[1:])
+    return [end - start for start, end in zip(committed, prompted, strict=True)][1:]
 
 
 async def add_timers(folder):
@@ -134,13 +141,6 @@ async def add_timers(folder):
             await desk.add_watch(f"t{number}", "duty", {"type": "timer", "prompt": "Tick"} | schedule)
 
 
-def cpu_seconds(process):
-    """To the nanosecond where the system says, since its usual unit is a good part of the target."""
-    if psutil.LINUX:
-        return time.clock_gettime(~process.pid << 3 | 2)  # what `clock_getcpuclockid` gives
-    return sum(process.cpu_times()[:2])
-
-
 def idle_share(folder):
     with (
         NodeProcess(folder) as node,
@@ -148,36 +148,27 @@ def idle_share(folder):
     ):
         node.run("init", "--name", "Ada")
         trio.run(add_timers, folder)
-        process = psutil.Process(node.start().process.pid)
+        node.start()
         time.sleep(3)
-        before = cpu_seconds(process)
-        time.sleep(IDLE_SECONDS)
-        spent = cpu_seconds(process) - before
+        share = share_of_a_core(node.process.pid, IDLE_SECONDS)
         (agent,) = node.json("attention", "list")
         assert agent["on"]
         assert [watch["status"] for watch in agent["interests"][0]["watches"]] == ["armed"] * 100
-    assert spent > 0
-    return spent / IDLE_SECONDS
+    assert share > 0
+    return share
 
 
 def main():
     with tempfile.TemporaryDirectory(prefix="buzznode-bench-") as scratch:
-        cost, baseline = trio.run(ingest_cost, Path(scratch, "ingest"))
+        cost, low, high, baseline = trio.run(ingest_cost, Path(scratch, "ingest"))
         times = trio.run(latencies, Path(scratch, "latency"))
         idle = idle_share(Path(scratch, "idle"))
-    soon = "10 ms plus the debounce"
-    rows = [
-        (
-            "Ingest's CPU with 1,000 event watches across 10 agents",
-            f"{cost:+.1%} on {baseline * 1e6:.0f} µs an event",
-            "under +10%",
-        ),
-        ("A match to a warm conversation, median", f"{statistics.median(times) * 1e3:.1f} ms", soon),
-        ("The same, 95th percentile", f"{times[len(times) * 95 // 100] * 1e3:.1f} ms", soon),
-        ("An idle node with 100 timers", f"{idle:.4%} of a core", "under 0.1%"),
-    ]
-    print("| Figure | Measured | Target |\n|---|---|---|")
-    print("\n".join(f"| {' | '.join(row)} |" for row in rows))
+    heading("Figure", "Measured", "Target")
+    measured = f"{cost:+.1%} ({low:+.1%} to {high:+.1%}) on {baseline * 1e6:.0f} µs an event"
+    row(f"Ingest's CPU with {WATCHES:,} event watches across {AGENTS} agents", measured, "under +10%")
+    for label, percent in (("A match to a warm conversation, median", 50), ("The same, 95th percentile", 95)):
+        row(label, f"{percentile(times, percent) * 1e3:.1f} ms", "10 ms plus the debounce")
+    row("An idle node with 100 timers", f"{idle:.4%} of a core", "under 0.1%")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Every feature through each interface, on a new home and on a large one, as installed from a wheel.
 
-It reads /proc, so it needs Linux. Exports, backups, imports and checks read the whole log by design, and are
-left to `scripts/bench imports`.
+It reads /proc, so it needs Linux. GitHub and hosted Buzz are stand-ins on this machine. Exports and imports
+are left to `scripts/bench imports`.
 """
 
 import argparse
@@ -10,21 +10,21 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
 import psutil
 import trio
-from breadth_tools import tour
-from breadth_tools.clients import Clients, Sample
+from breadth_tools import chores, github, hosted, tour
+from breadth_tools.clients import BULK, Clients, Sample
 from breadth_tools.history import live_in
+from common.agent import agent_environment, mcp_client
+from common.processor import share_of_a_core
 from common.report import heading, row, verdict
 from relay_tools.homes import CACHE, filled_home, scratch
-from tools import agent_environment
 
-from buzznode.harness.agent_side.mcp import McpClient
 from buzznode.nostr import nip49
 from buzznode.relay.websocket import connect
 from tests.support.node import NodeProcess
@@ -92,20 +92,6 @@ def scrypt_ms() -> float:
     return median(times)
 
 
-def idle(node: NodeProcess) -> tuple[float, float]:
-    """Resident megabytes, and the percentage of a core."""
-
-    def processor_seconds() -> float:
-        threads = Path(f"/proc/{node.process.pid}/task").glob("*/schedstat")
-        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-    time.sleep(1)
-    before = processor_seconds()
-    time.sleep(IDLE_SECONDS)
-    used = max(0.0, processor_seconds() - before)  # a thread that ends takes its count along
-    return resident_mb(node), used / IDLE_SECONDS * 100
-
-
 def resident_mb(node: NodeProcess) -> float:
     return psutil.Process(node.process.pid).memory_info().rss / 1e6
 
@@ -131,13 +117,12 @@ def staged(node: NodeProcess) -> Iterator[tuple[Clients, tour.Scene]]:
         node.call("channel.add", channel=channel, member=tour.AGENT)
     root = node.call("message.send", channel=busy, text="a thread")["event"]["id"]
     node.call("message.send", channel=busy, text="a reply", reply_to=root)
-    headers = {"Authorization": f"Bearer {environment['BUZZ_GRANT']}"}
-    with closing(McpClient(environment["BUZZ_MCP_URL"], headers)) as mcp:
+    with mcp_client(environment) as mcp:
         yield Clients(node, mcp), tour.Scene(0, busy, quiet, root, veteran)
 
 
 async def visit(clients: Clients, scene: tour.Scene) -> None:
-    for part in tour.PARTS:
+    for part in (*tour.PARTS, chores.packs, github.visit):
         part(clients, scene)
     url = clients.node.url.replace("http", "ws")
     async with connect(url) as link:
@@ -151,11 +136,17 @@ def measure(events: int, wheel: Path, binary: Path) -> Result:
         folder = Path(environment["BUZZNODE_HOME"]).parent
         figures = [start_ms(folder, wheel), start_ms(folder, binary)]
         with quiet_node(folder, wheel) as node:
-            figures += idle(node.start())
+            github.install(node)
+            node.start()
+            time.sleep(1)
+            share = share_of_a_core(node.process.pid, IDLE_SECONDS)
+            figures += [resident_mb(node), share * 100]
             with staged(node) as (clients, scene):
                 for number in range(VISITS):
                     trio.run(visit, clients, scene._replace(number=number))
-            used_mb = resident_mb(node)
+                used_mb = resident_mb(node)
+                chores.back_up_and_check(clients)
+                trio.run(hosted.visit, clients)
     samples = clients.samples
     commands = [typical(each).ms for (interface, _), each in samples.items() if interface == "CLI"]
     tools = [one.ms for (interface, _), each in samples.items() if interface == "MCP" for one in each]
@@ -164,6 +155,30 @@ def measure(events: int, wheel: Path, binary: Path) -> Result:
 
 def typical(samples: list[Sample]) -> Sample:
     return Sample(*map(median, zip(*samples, strict=True)))
+
+
+def print_targets(new: Result, large: Result, size: str, megabytes: float) -> None:
+    heading("What", "New home", size, "Target", "")
+    for (label, target), *figures in zip(TARGETS.items(), new.figures, large.figures, strict=True):
+        row(label, *figures, target, verdict(max(figures) <= target))
+    row("Memory after every call, MB", new.used_mb, large.used_mb, "", "")
+    row("The binary, MB", megabytes, "", 40, verdict(megabytes <= 40))
+    print(f"\nEach start is under a passphrase, and {scrypt_ms():.0f} ms of it is scrypt.")
+
+
+def print_calls(new: Samples, large: Samples, size: str, most: int) -> None:
+    def table(title: str, calls: list[tuple[str, str]]) -> None:
+        print(f"\n{title}, in ms:\n")
+        heading("Interface", "Call", size, "The event loop's part", "First use", "New home")
+        for call in calls:
+            row(*call, *typical(large[call]), large[call][0].ms, typical(new[call]).ms)
+
+    ranked = sorted((call for call in large if call[0] != BULK), key=lambda call: -typical(large[call]).ms)
+    # Starting Python takes longer than most calls, so commands would fill the list.
+    slowest_command = next(call for call in ranked if call[0] == "CLI")
+    slowest = [call for call in ranked if call[0] != "CLI" or call == slowest_command][:most]
+    table(f"The slowest of {len(ranked)} calls, by the median of {VISITS}", slowest)
+    table("What goes through a whole history, run once", [call for call in large if call[0] == BULK])
 
 
 def main() -> None:
@@ -175,22 +190,9 @@ def main() -> None:
     subprocess.run([ROOT / "scripts/build"], check=True, stdout=sys.stderr)
     new, large = measure(0, wheel, binary), measure(options.events, wheel, binary)
 
-    size, megabytes = f"{options.events:,} events", binary.stat().st_size / 1e6
-    heading("What", "New home", size, "Target", "")
-    for (label, target), *figures in zip(TARGETS.items(), new.figures, large.figures, strict=True):
-        row(label, *figures, target, verdict(max(figures) <= target))
-    row("Memory after every call, MB", new.used_mb, large.used_mb, "", "")
-    row("The binary, MB", megabytes, "", 40, verdict(megabytes <= 40))
-    print(f"\nEach start is under a passphrase, and {scrypt_ms():.0f} ms of it is scrypt.", end=" ")
-    print(f"The slowest of {len(large.samples)} calls, by the median of {VISITS}, in ms:\n")
-
-    heading("Interface", "Call", size, "The event loop's part", "First use", "New home")
-    # Starting Python takes longer than most calls, so commands would fill the list.
-    ranked = sorted(large.samples, key=lambda call: -typical(large.samples[call]).ms)
-    slowest_command = next(call for call in ranked if call[0] == "CLI")
-    for call in [call for call in ranked if call[0] != "CLI" or call == slowest_command][: options.slowest]:
-        samples = large.samples[call]
-        row(*call, *typical(samples), samples[0].ms, typical(new.samples[call]).ms)
+    size = f"{options.events:,} events"
+    print_targets(new, large, size, binary.stat().st_size / 1e6)
+    print_calls(new.samples, large.samples, size, options.slowest)
 
 
 if __name__ == "__main__":

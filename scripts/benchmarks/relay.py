@@ -57,7 +57,7 @@ def running(command: list[Any], environment: dict[str, str] | None = None) -> It
 
 def load(port: int, pid: int, events: int, *options: str) -> Report:
     command = [*tool("load.py"), "run", f"ws://127.0.0.1:{port}", f"--pid={pid}"]
-    run = subprocess.run([*command, f"--events={events}", "--timeout=3600", *options], stdout=subprocess.PIPE)
+    run = subprocess.run([*command, f"--events={events}", *options], stdout=subprocess.PIPE)
     if run.returncode:
         sys.exit(f"The relay failed the load's checks:\n{run.stdout.decode()}")
     report: Report = json.loads(run.stdout)
@@ -117,31 +117,16 @@ def scale(events: int) -> None:
     for shape, label in (QUERIES | {"search": "Search"}).items():
         before, after = (figure(report, f"{shape}.serial.p50_ms") for report in (small, large))
         target = 11 if shape == "search" else MAX_SLOWDOWN  # a search has that many times the matches
-        row(
-            f"{label}, p50 ms",
-            before,
-            after,
-            after / before,
-            f"at most {target}",
-            verdict(after <= before * target),
-        )
-    before, after = (
-        max(
-            phase["after"]["anon_mb"]
-            for phase in report.values()
-            if isinstance(phase, dict) and "after" in phase
-        )
-        for report in (small, large)
-    )
-    memory = "Anonymous memory, most after any phase, MB"
-    row(
-        memory,
-        before,
-        after,
-        after / before,
-        f"under {MAX_ANONYMOUS_MB} MB",
-        verdict(after < MAX_ANONYMOUS_MB),
-    )
+        holds = verdict(after <= before * target)
+        row(f"{label}, p50 ms", before, after, after / before, f"at most {target}", holds)
+    before, after = most_memory(small), most_memory(large)
+    label, holds = "Anonymous memory, most after any phase, MB", verdict(after < MAX_ANONYMOUS_MB)
+    row(label, before, after, after / before, f"under {MAX_ANONYMOUS_MB} MB", holds)
+
+
+def most_memory(report: Report) -> float:
+    phases = (phase for phase in report.values() if isinstance(phase, dict) and "after" in phase)
+    return max(figure(phase, "after.anon_mb") for phase in phases)
 
 
 def main() -> None:

@@ -22,6 +22,8 @@ from buzznode.nostr.event import encode
 from buzznode.web.sessions import KEY_HEADER
 from tests.support.node import NodeProcess
 
+BULK = "Bulk"  # in place of an interface, for what takes longer the more history there is
+
 
 class Sample(NamedTuple):
     ms: float
