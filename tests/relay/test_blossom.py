@@ -78,7 +78,8 @@ class Client:
 async def serving(folder):
     async with scratch_community(folder) as community:
         routes = blossom.routes(lambda request: community, Rates())
-        transport = httpx.ASGITransport(Starlette(routes=[*routes, Mount("/c/{community}", routes=routes)]))
+        app = Starlette(routes=[*routes, Mount("/c/{community}", routes=routes)])
+        transport = httpx.ASGITransport(lambda scope, *rest: app(scope | {"state": {"public": False}}, *rest))
         async with httpx.AsyncClient(transport=transport, base_url=ORIGIN) as http:
             yield Client(community, http), community.owner
 
