@@ -1,6 +1,7 @@
 """Prints docs/cli.md from the commands' own help: `python scripts/cli_reference.py > docs/cli.md`."""
 
 import inspect
+import re
 from collections.abc import Iterator
 
 import click
@@ -17,6 +18,7 @@ name, id or npub. Errors go to standard error, with a status other than 0. A com
 node; when none runs, it opens the home and does the work itself.
 """
 SHARED_OPTIONS = ("home", "community", "help", "json")
+RANGE = re.compile(r" *\[[\d<=]*x[<>]=\d+\]|; [\d<=]*x[<>]=\d+")
 
 
 def sections(ctx: click.Context) -> Iterator[str]:
@@ -29,7 +31,7 @@ def sections(ctx: click.Context) -> Iterator[str]:
         yield f"**`{' '.join([ctx.command_path, *arguments])}`**\n{summary}"
         own = [p for p in command.params if isinstance(p, click.Option) and p.name not in SHARED_OPTIONS]
         records = filter(None, (option.get_help_record(ctx) for option in own))
-        yield "\n".join(f"- `{flags}` {text}".rstrip() for flags, text in records)
+        yield "\n".join(f"- `{flags}` {RANGE.sub('', text)}".rstrip() for flags, text in records)
     if isinstance(command, click.Group):
         for name in command.list_commands(ctx):
             if (child := command.get_command(ctx, name)) and not child.hidden:

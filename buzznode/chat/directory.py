@@ -10,7 +10,7 @@ import msgspec
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
-from buzznode.nostr.nip19 import npub, parse_pubkey
+from buzznode.nostr.nip19 import bare, npub, parse_pubkey
 
 MAX_NAME_CHARACTERS = 128
 
@@ -97,6 +97,10 @@ class Directory:
             return pubkey
         wanted = fold_reference(text)
         found = [key for key in self.everyone() if wanted in self.aliases(key)]
+        if not found and bare(text).startswith("nsec1"):
+            raise BuzzError("that is a secret key, which its owner should keep; give their npub")
+        if not found and bare(text).startswith("npub1"):
+            raise BuzzError(f"{text!r} is mistyped or cut short: an npub has 63 characters and a checksum")
         if not found:
             raise BuzzError(f"no member is called {text!r}; give a name, a hex key or an npub")
         return self.only(text, self.choosable(found) or found)

@@ -1,17 +1,18 @@
 """Getting the owner from the terminal to the UI."""
 
 import os
+import shlex
 import subprocess
 import sys
 from contextlib import suppress
 
-from buzznode.cli.base import say
+from buzznode.cli.output import say
 from buzznode.home import Home
 
 
 def show_link(link: str, *, launch: bool, home: Home | None = None) -> None:
     """Print a sign-in link and, with `launch`, open it. A browser's output and lifetime stay its own."""
-    again = f"buzznode open --home {home.path}" if home else "buzznode open"
+    again = f"buzznode open --home {shlex.quote(str(home.path))}" if home else "buzznode open"
     say(f"Open this link to sign in. It works once; `{again}` gives another.\n{link}", err=True)
     if not launch:
         return

@@ -8,8 +8,8 @@ from importlib import import_module
 import trio
 
 from buzznode.cli import local_node
-from buzznode.cli.base import say
 from buzznode.cli.browser import show_link
+from buzznode.cli.output import say
 from buzznode.custody.signer import Signer
 from buzznode.custody.unlock import PassphraseNeeded
 from buzznode.custody.vault import Vault
@@ -18,8 +18,8 @@ from buzznode.node import Setup, Unlock, open_node, serving
 from buzznode.store.database import StorageError
 from buzznode.tasks import background
 from buzznode.web import sessions
-from buzznode.web.warm_up import expect_browser
 from buzznode.web.services import Services
+from buzznode.web.warm_up import expect_browser
 
 
 async def _listen(port: int) -> list[trio.SocketListener]:

@@ -2,7 +2,6 @@
 
 import getpass
 import logging
-import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -14,7 +13,9 @@ import click
 import msgspec
 import trio
 
-from buzznode.cli.base import say, selected_community
+from buzznode.cli.asking import ask_secret, given_passphrase
+from buzznode.cli.base import selected_community
+from buzznode.cli.output import say
 from buzznode.custody.unlock import PassphraseNeeded, WrongPassphrase, create_vault, open_vault
 from buzznode.custody.vault import Vault
 from buzznode.home import Home
@@ -24,6 +25,8 @@ from buzznode.web.api import Call, perform
 
 T = TypeVar("T")
 _PASSPHRASE_TRIES = 3
+#: By header. A command may open the node several times, and asks for its passphrase once.
+_opened: dict[bytes | None, Vault] = {}
 
 
 def default_name() -> str:
@@ -31,10 +34,6 @@ def default_name() -> str:
         return getpass.getuser()
     except (KeyError, OSError, ImportError):  # a container's user may have no name
         return "owner"
-
-
-def given_passphrase() -> str | None:
-    return os.environ.get("BUZZNODE_PASSPHRASE")
 
 
 async def unlock_with(header: bytes | None, passphrase: str | None) -> Vault:
@@ -52,21 +51,13 @@ async def unlock_in_terminal(header: bytes | None) -> Vault:
         say(
             "There is no keychain here, so a passphrase will protect your keys. It cannot be reset.", err=True
         )
+    prompt = "Passphrase" if header is None else "Passphrase of this node"
     for _ in range(_PASSPHRASE_TRIES - 1):
         try:
-            return await unlock_with(header, ask_passphrase(new=header is None))
+            return await unlock_with(header, ask_secret(prompt, new=header is None))
         except WrongPassphrase as error:
             say(str(error), err=True)
-    return await unlock_with(header, ask_passphrase(new=False))
-
-
-def ask_passphrase(prompt: str = "Passphrase", *, new: bool) -> str:
-    # trio would hold back Ctrl-C until the prompt returned.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        return str(click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    return await unlock_with(header, ask_secret(prompt))
 
 
 def run_until_signalled(home: Home, main: Callable[[], Awaitable[T]]) -> T | None:
@@ -96,28 +87,42 @@ def run_until_signalled(home: Home, main: Callable[[], Awaitable[T]]) -> T | Non
     return trio.run(run)
 
 
+def run_to_end(home: Home, main: Callable[[], Awaitable[T]]) -> T:
+    """For work that a signal leaves unfinished."""
+
+    async def boxed() -> tuple[T]:
+        return (await main(),)
+
+    finished = run_until_signalled(home, boxed)
+    if finished is None:
+        raise click.Abort
+    return finished[0]
+
+
+async def _unlock_once(header: bytes | None) -> Vault:
+    if header not in _opened:
+        _opened[header] = await unlock_in_terminal(header)
+    return _opened[header]
+
+
 def call_locally(
     home: Home, operation: str, arguments: dict[str, Any], on_item: Callable[[Any], None], *, serve: bool
 ) -> Any:
     async def emit(item: Any) -> None:
         on_item(as_json_data(item))
 
-    async def main() -> tuple[Any]:
+    async def main() -> Any:
         async with AsyncExitStack() as stack:
-            node = await stack.enter_async_context(open_node(home, unlock_in_terminal))
+            node = await stack.enter_async_context(open_node(home, _unlock_once))
             if not operation.startswith("plugin."):  # one that hangs must still be easy to switch off
                 node.plugins.load()  # for their agent types
             if serve:
                 from buzznode.web.server import listen
 
                 await stack.enter_async_context(serving(node, await listen(0)))
-            return (await perform(Call(node, selected_community(), emit), operation, arguments),)
-        raise AssertionError("unreachable")
+            return await perform(Call(node, selected_community(), emit), operation, arguments)
 
-    finished = run_until_signalled(home, main)
-    if finished is None:
-        raise click.Abort
-    return as_json_data(finished[0])
+    return as_json_data(run_to_end(home, main))
 
 
 def as_json_data(value: Any) -> Any:

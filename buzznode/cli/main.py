@@ -3,29 +3,44 @@
 import gc
 import pkgutil
 import sys
+from collections.abc import Iterator, Mapping
 from importlib import import_module
 from io import TextIOWrapper
+from typing import NoReturn
 
 import click
 
 from buzznode import __version__
 from buzznode.cli import commands
 from buzznode.cli.base import Group
-from buzznode.errors import BuzzError
+from buzznode.cli.output import say
+from buzznode.errors import BuzzError, cause_of
 
 
-class _Commands(Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+class _Commands(Mapping[str, click.Command]):
+    def __init__(self) -> None:
+        self._names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        command: click.Command = import_module(f"{commands.__name__}.{cmd_name}").command
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def __getitem__(self, name: str) -> click.Command:
+        if name not in self._names:
+            raise KeyError(name)
+        command: click.Command = import_module(f"{commands.__name__}.{name}").command
         return command
 
 
-@click.group("buzznode", cls=_Commands, invoke_without_command=True)
+@click.group(
+    "buzznode",
+    cls=Group,
+    commands=_Commands(),
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.option("--port", type=click.IntRange(0, 65535), hidden=True)
 @click.option("--no-open", is_flag=True, hidden=True)
 @click.version_option(__version__)
@@ -45,12 +60,19 @@ def buzznode(ctx: click.Context, port: int | None, no_open: bool) -> None:
 
 def main() -> None:
     gc.set_threshold(30_000, 2, 10)  # imports and bursts of events leave few cycles; scans slow them
-    # On Windows a pipe or a file would get a code page that lacks most characters.
-    for stream, encoding in ((sys.stdin, "utf-8-sig"), (sys.stdout, "utf-8"), (sys.stderr, "utf-8")):
+    for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(encoding=encoding, errors=stream.errors)
+            # On Windows a pipe or a file would get a code page that lacks most characters.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         buzznode(prog_name="buzznode")
     except BuzzError as error:
-        click.echo(f"error: {error}", err=True)
-        sys.exit(1)
+        _fail(str(error))
+    except OSError as error:  # of a folder that was named, the working one, or standard output
+        sys.stdout = None  # or Python would try to flush it again
+        _fail(": ".join(map(str, filter(None, [error.filename, cause_of(error)]))))
+
+
+def _fail(message: str) -> NoReturn:
+    say(f"error: {message}", err=True)
+    sys.exit(1)

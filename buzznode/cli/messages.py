@@ -1,18 +1,15 @@
 """Printing messages and wakes."""
 
-import time
 from typing import Any
 
-from buzznode.cli.base import say, show, table, wants_json
-
-SHORT_ID = 8
+from buzznode.cli.base import wants_json
+from buzznode.cli.output import SHORT_ID, local_time, say, show
 
 
 def message_text(message: dict[str, Any], *, with_channel: bool = False) -> str:
     """The text is indented, so that it cannot pass for another message."""
     event = message["event"]
-    # The bound is the year 9999, past which a date cannot be formatted.
-    written = time.strftime("%Y-%m-%d %H:%M", time.localtime(min(event["created_at"], 253402200000)))
+    written = local_time(event["created_at"])
     heading = [message["author"], f"#{message['channel']}" * with_channel, written, event["id"][:SHORT_ID]]
     heading += [
         f"re {message['root'][:SHORT_ID]}" * (message["root"] != event["id"]),
@@ -41,10 +38,3 @@ def wake_text(wake: dict[str, Any]) -> str:
     lines += [f"    it said: {line}" for line in wake.get("unposted", "").splitlines()]
     lines += [f"    buzznode wakes {action} {wake['id']}" for action in wake["actions"]]
     return "\n".join(lines)
-
-
-def wakes_table(wakes: list[dict[str, Any]]) -> str:
-    rows = (
-        [w["id"], w["name"], w["state"], (w["event"] or w["source"])[:SHORT_ID], w["reason"]] for w in wakes
-    )
-    return table(["wake", "agent", "state", "cause", "reason"], rows, empty="Nothing is waiting.")

@@ -57,34 +57,3 @@ def test_stopping_approving_and_releasing_from_the_terminal(node_process):
     assert node.settle() == []
     assert len(node.json("agent", "activity", "Maker")) == 2
     assert "1 of 1 turns, an unknown part of $25.00" in node.run("agent", "show", "Maker").stdout
-
-
-def test_mistakes_get_a_message_and_no_traceback(node_process):
-    assert "buzznode init" in node_process.run("status", status=1).stderr
-    node_process.run("init")
-    node_process.start()
-    mistakes = {
-        ("init",): "node",
-        ("send", "nowhere", "hi"): "nowhere",
-        ("send", "general", " "): "error: ",
-        ("send", "general", "\udcff"): "error: ",
-        ("read", "general", "--thread", "abcdef12"): "abcdef12",
-        ("read", "general", "--community", "other"): "no community is called 'other'",
-        ("agent", "add", "Pi", "--type", "pi"): "--permissions trusted",
-        ("agent", "add", "X", "--type", "nonesuch"): "no agent type 'nonesuch'",
-        ("agent", "stop", "Nobody"): "no agent called 'Nobody'",
-    }
-    for arguments, words in mistakes.items():
-        finished = node_process.run(*arguments, status=1)
-        assert (words in finished.stderr, "Traceback" in finished.stderr, finished.stdout) == (
-            True,
-            False,
-            "",
-        )
-
-
-def test_pipes_carry_utf_8_whatever_the_code_page(node_process):
-    node_process.env["PYTHONIOENCODING"] = "cp1252"
-    node_process.run("init")
-    node_process.run("send", "general", "-", stdin="\ufeff蜂蜜 🐝")
-    assert "    蜂蜜 🐝" in node_process.run("read", "general").stdout

@@ -45,4 +45,5 @@ def test_the_story_in_the_docs_plays_and_a_bad_one_is_named(presenter, tmp_path)
     (tmp_path / "bad.toml").write_text(story.replace("caption", "title"))
 
     assert "A hive is a home for bees." in presenter.run("demo", "--headless", "--script", "good.toml").stdout
+    assert not list(tmp_path.glob("buzznode-*"))
     assert "`title`" in presenter.run("demo", "--headless", "--script", "bad.toml", status=1).stderr

@@ -86,13 +86,14 @@ async def test_delete_cut_short_after_any_step_keeps_the_key_and_finishes_later(
 
 _DIES_AFTER_A_NEW_STEP = """
 import os, pathlib, signal
-from buzznode.cli import agent_life, main
+from buzznode.cli import main
+from buzznode.cli.commands.agent import life
 seen = pathlib.Path("steps")
 def tell(item):
     if (line := f"{item}\\n") not in seen.read_text():
         seen.write_text(seen.read_text() + line)
         os.kill(os.getpid(), signal.SIGKILL)
-agent_life._tell = tell
+life._tell = tell
 main.main()
 """
 

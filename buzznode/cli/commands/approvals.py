@@ -2,17 +2,14 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, say, show, table
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import say, show, table
 
 
-@click.group("approvals", cls=Group, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group("approvals", cls=ListingGroup)
+def command() -> None:
     """What agents have asked leave to do. Alone, lists the requests that wait for you."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 def _request_text(request: dict[str, Any]) -> str:

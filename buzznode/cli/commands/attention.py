@@ -1,11 +1,11 @@
-import sys
-from datetime import datetime
 from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, say, show, table
+from buzznode.cli.asking import api_key
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import local_time, say, show, table
 
 _WATCH_ACTIONS = {
     "pause": "Stop a watch, and void its queued wakes.",
@@ -15,13 +15,9 @@ _WATCH_ACTIONS = {
 }
 
 
-@click.group("attention", cls=Group, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group("attention", cls=ListingGroup)
+def command() -> None:
     """Watches and timers by which agents wake on their own. Alone, lists them."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command()
@@ -31,7 +27,7 @@ def on(agent: str) -> None:
     call("attention.switch", agent=agent, on=True)
     say(f"Attention is on for {agent}.")
     for offer in call("attention.list", agent=agent)[0]["offers"]:
-        say(f"Retry its call of {_time(offer['at'])}: buzznode attention accept {offer['id']}")
+        say(f"Retry its call of {local_time(offer['at'])}: buzznode attention accept {offer['id']}")
 
 
 @command.command()
@@ -42,17 +38,15 @@ def off(agent: str) -> None:
     say(f"Attention is off for {agent}.")
 
 
-def _time(at: float | None) -> str:
-    return datetime.fromtimestamp(at).strftime("%Y-%m-%d %H:%M") if at else ""
-
-
 def _agent_text(agent: dict[str, Any]) -> str:
     lines = [f"{agent['name']}: Attention is {'on' if agent['on'] else 'off'}"]
     for interest in agent["interests"]:
         lines.append(f"  {interest['id']}: {' '.join(interest['instructions'].split())[:100]}")
         for watch in interest["watches"]:
             due = (
-                f"; next due {_time(watch['next_due'])}" if watch.get("next_due") and watch["enabled"] else ""
+                f"; next due {local_time(watch['next_due'])}"
+                if watch.get("next_due") and watch["enabled"]
+                else ""
             )
             facts = f"{watch['id']} ({watch['status']}): {watch['trigger']}; to {watch['destination']}{due}"
             lines += [
@@ -63,7 +57,7 @@ def _agent_text(agent: dict[str, Any]) -> str:
         lines.append(f"  The watch {watch} is damaged, and does not run ({why}). Remove it.")
     for offer in agent["offers"]:
         lines.append(
-            f"  Refused {_time(offer['at'])}. Enable and retry: buzznode attention accept {offer['id']}"
+            f"  Refused {local_time(offer['at'])}. Enable and retry: buzznode attention accept {offer['id']}"
         )
     return "\n".join(lines)
 
@@ -91,7 +85,7 @@ def history(agent: str, watch: str | None, limit: int) -> None:
         lambda wakes: table(
             ["wake", "when", "watch", "state", "for", "reason"],
             (
-                [w["id"], _time(w["at"]), w["watch"], w["state"], w["summary"][:50], w["reason"]]
+                [w["id"], local_time(w["at"]), w["watch"], w["state"], w["summary"][:50], w["reason"]]
                 for w in wakes
             ),
             empty="No watch has woken it.",
@@ -141,9 +135,7 @@ def dismiss(offer: int) -> None:
 @json_option
 def classifier(url: str | None, model: str, asks_key: bool, is_off: bool) -> None:
     """Show or set the model that answers watches' classifier questions."""
-    key = ""
-    if asks_key:
-        key = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
+    key = api_key() if asks_key else ""
     show(
         call("attention.classifier", url="" if is_off else url, model=model, api_key=key),
         lambda now: (

@@ -3,8 +3,10 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option, say, show, wants_json
+from buzznode.cli.arguments import chosen
+from buzznode.cli.base import Command, json_option, wants_json
 from buzznode.cli.client import call
+from buzznode.cli.output import local_time, say, show
 
 #: A live event is dated within this of its arrival, so a wider gap is worth showing.
 _LATE_SECONDS = 900
@@ -25,19 +27,18 @@ def _moment(ctx: click.Context, option: click.Parameter, text: str | None) -> in
         raise click.BadParameter("write it as 2027-01-31 or 2027-01-31T14:30") from None
 
 
-def _when(seconds: int) -> str:
-    try:
-        return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError, OSError):  # authors choose their dates
-        return str(seconds)
-
-
 def _line(act: dict[str, Any]) -> str:
     notes = [] if act["state"] == "shown" else [act["state"]]
     if abs(act["received_at"] - act["created_at"]) > _LATE_SECONDS:
-        notes.append(f"arrived {_when(act['received_at'])}")
+        notes.append(f"arrived {local_time(act['received_at'], seconds=True)}")
     place = "#" + " ".join(act["channel_name"].split()) if act["channel"] else ""
-    cells = [_when(act["created_at"]), act["id"][:12], f"{act['action']:14}", place, act["detail"]]
+    cells = [
+        local_time(act["created_at"], seconds=True),
+        act["id"][:12],
+        f"{act['action']:14}",
+        place,
+        act["detail"],
+    ]
     return "  ".join(filter(None, [*cells, f"({', '.join(notes)})" if notes else ""])).rstrip()
 
 
@@ -60,7 +61,6 @@ def command(member: str, since: int | None, until: int | None) -> None:
         listed += 1
         show(act, _line)
 
-    bounds: dict[str, Any] = {k: v for k, v in (("since", since), ("until", until)) if v is not None}
-    call("audit.member", on_item=print_act, member=member, **bounds)
+    call("audit.member", on_item=print_act, member=member, **chosen({"since": since, "until": until}))
     if not listed and not wants_json():
         say("Nothing found.")

@@ -3,8 +3,9 @@ from typing import Any
 import click
 
 from buzznode.cli import offers
-from buzznode.cli.base import Group, json_option, say, show, table
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import SHORT_ID, say, show, table
 
 _agent = click.argument("agent")
 _listing = click.argument("listing", metavar="NAME")
@@ -19,7 +20,7 @@ def _row(listing: dict[str, Any]) -> list[str]:
     definition = listing["offer"]["definition"]
     by = listing["publisher"] + " (changed since; share it again to update)" * listing["outdated"]
     return [
-        listing["id"][:8],
+        listing["id"][:SHORT_ID],
         definition["name"],
         definition["runtime"] or "-",
         definition["model"] or "-",

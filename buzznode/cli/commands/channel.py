@@ -2,8 +2,11 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, local_path, show, table
+from buzznode.cli.arguments import existing_folder
+from buzznode.cli.asking import confirm, yes_option
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import say, show, table
 
 _channel = click.argument("channel")
 _ttl = click.option(
@@ -132,15 +135,17 @@ def unarchive(channel: str) -> None:
 
 @command.command()
 @_channel
-@click.confirmation_option(prompt="Nobody will be able to read this channel again. Delete it?")
-def delete(channel: str) -> None:
+@yes_option
+def delete(channel: str, yes: bool) -> None:
     """Delete a channel for everyone."""
+    name = call("channel.show", channel=channel)["name"]
+    confirm(f"Nobody will be able to read #{name} again. Delete it?", yes)
     call("channel.delete", channel=channel)
 
 
 @command.command()
 @_channel
-@click.argument("folder", metavar="DIR", type=local_path)
+@click.argument("folder", metavar="DIR", type=existing_folder)
 @click.option("--worktree", is_flag=True, help="Give each thread a git worktree, shared by its agents.")
 def bind(channel: str, folder: str, worktree: bool) -> None:
     """Have your agents work in this folder when they are in this channel."""
@@ -152,4 +157,4 @@ def bind(channel: str, folder: str, worktree: bool) -> None:
 def unbind(channel: str) -> None:
     """Send agents back to their own workspaces. Worktrees that hold no work are removed."""
     for path in call("folder.unbind", channel=channel):
-        click.echo(f"kept {path}: it holds uncommitted or unmerged work")
+        say(f"kept {path}: it holds uncommitted or unmerged work")

@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 
 
 @click.group("community", cls=Group)

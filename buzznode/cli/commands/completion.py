@@ -1,8 +1,10 @@
 import click
 from click.shell_completion import get_completion_class
 
+from buzznode.cli.base import Command
 
-@click.command("completion")
+
+@click.command("completion", cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def command(ctx: click.Context, shell: str) -> None:

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 import sys
 from contextlib import ExitStack
@@ -7,9 +8,12 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, local_path, selected_home, show
+from buzznode.cli.arguments import existing_file, local_path
+from buzznode.cli.asking import file_passphrase
+from buzznode.cli.base import Group, json_option, selected_home
 from buzznode.cli.client import call
-from buzznode.cli.files import counted, describe_import, file_passphrase, progress, warn
+from buzznode.cli.import_report import describe_import, progress
+from buzznode.cli.output import counted, show, warn
 from buzznode.errors import BuzzError
 
 
@@ -128,20 +132,17 @@ def backup(file: str) -> None:
 
 
 @command.command()
-@click.argument("file")
+@click.argument("file", type=existing_file)
 @json_option
-def restore(file: str) -> None:
+def restore(file: Path) -> None:
     """Make a new node from a backup, in a home that holds none."""
     from buzznode.cli import local_node
     from buzznode.sync.files import backup
 
     home, passphrase = selected_home(), file_passphrase("the backup", new=False)
-    done = local_node.run_until_signalled(
-        home, lambda: backup.restore(Path(local_path(file)), home, passphrase)
-    )
-    if done is None:
-        raise click.Abort
-    advice = "\nNo agent runs here until you move it: buzznode agent move NAME" * bool(done.agents)
+    done = local_node.run_to_end(home, lambda: backup.restore(file.absolute(), home, passphrase))
+    move = f"buzznode agent move NAME --home {shlex.quote(str(home.path))}"
+    advice = f"\nNo agent runs here until you move it: {move}" * bool(done.agents)
     show(
         local_node.as_json_data(done),
         lambda done: (

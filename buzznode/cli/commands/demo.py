@@ -3,20 +3,22 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option
+from buzznode.cli.arguments import existing_file
+from buzznode.cli.base import Command, json_option, no_open_option
 
-_file = click.Path(exists=True, dir_okay=False, path_type=Path)
 _folder = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 
 
 @click.command("demo", cls=Command)
 @click.option("--headless", is_flag=True, help="Print the story, approving its requests, and exit.")
-@click.option("--script", metavar="FILE", type=_file, help="Play this story in place of the built-in one.")
+@click.option(
+    "--script", metavar="FILE", type=existing_file, help="Play this story in place of the built-in one."
+)
 @click.option("--step", is_flag=True, help="Wait for Enter before each scene.")
 @click.option("--keep", metavar="DIR", type=_folder, help="Keep the homes and the agents' files here.")
 @click.option("--pair", is_flag=True, help="Add a second node, and a switch for the link between them.")
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
-@click.option("--no-open", is_flag=True, help="Do not open the browser.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", default=0, help="Default: a free one.")
+@no_open_option
 @json_option
 def command(**options: Any) -> None:
     """Watch two scripted agents hand work to each other. Needs no network, keychain or model.

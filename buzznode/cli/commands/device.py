@@ -3,9 +3,11 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, local_path, selected_home, show, table
+from buzznode.cli.arguments import existing_file, local_path
+from buzznode.cli.asking import file_passphrase
+from buzznode.cli.base import Group, json_option, selected_home
 from buzznode.cli.client import call
-from buzznode.cli.files import file_passphrase, warn
+from buzznode.cli.output import SHORT_ID, show, table, warn
 from buzznode.errors import BuzzError
 
 
@@ -15,7 +17,11 @@ def command() -> None:
 
 
 def _row(device: dict[str, Any]) -> list[str]:
-    return [device["name"] + " (this one)" * device["here"], device["id"][:8], ", ".join(device["agents"])]
+    return [
+        device["name"] + " (this one)" * device["here"],
+        device["id"][:SHORT_ID],
+        ", ".join(device["agents"]),
+    ]
 
 
 @command.command("list")
@@ -42,10 +48,10 @@ def link(file: str) -> None:
 
 
 @command.command()
-@click.argument("file")
+@click.argument("file", type=existing_file)
 @click.option("--name", help="What to call this node. Default: the machine's name.")
 @json_option
-def join(file: str, name: str | None) -> None:
+def join(file: Path, name: str | None) -> None:
     """Create a node from the file that `device link` wrote. Use this in place of `init`."""
     from buzznode.cli import local_node
     from buzznode.node import Setup, open_node
@@ -55,7 +61,7 @@ def join(file: str, name: str | None) -> None:
     if name is not None:
         check_device_name(name)
     home = selected_home()
-    owner, bundles = read_link(Path(local_path(file)), file_passphrase("the link", new=False))
+    owner, bundles = read_link(file, file_passphrase("the link", new=False))
 
     async def create() -> list[Any]:
         async with open_node(home, local_node.unlock_in_terminal, Setup("", owner, founds=False)) as node:
@@ -65,9 +71,7 @@ def join(file: str, name: str | None) -> None:
                 )
             return await join_link(node.db, node.communities, bundles, name)
 
-    reports = local_node.run_until_signalled(home, create)
-    if reports is None:
-        raise click.Abort
+    reports = local_node.run_to_end(home, create)
     show(
         {"home": str(home.path), "owner": owner.pubkey, "communities": [r.community for r in reports]},
         lambda done: f"{done['home']} is now yours too, with {', '.join(done['communities'])}.",

@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option, show
+from buzznode.cli.base import Command, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show
 
 
 @click.command("doctor", cls=Command)

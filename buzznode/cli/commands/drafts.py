@@ -1,20 +1,18 @@
 import json
-import shlex
 from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, say, show
+from buzznode.cli.arguments import chosen, command_words
+from buzznode.cli.asking import confirm, yes_option
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import say, show
 
 
-@click.group("drafts", cls=Group, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group("drafts", cls=ListingGroup)
+def command() -> None:
     """Agents, and changes to agents, that your agents propose. Alone, lists them."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 def _draft_text(draft: dict[str, Any]) -> str:
@@ -46,18 +44,15 @@ def list_() -> None:
 @click.option("--name", help="In place of the proposed name.")
 @click.option("--permissions", type=click.Choice(["ask", "trusted"]), help="A draft never changes these.")
 @click.option("--command", "program", metavar="CMD", help="What starts an agent of type acp.")
-@click.option("--yes", is_flag=True, help="Do not ask for confirmation.")
+@yes_option
 def accept(draft: int, name: str | None, permissions: str | None, program: str | None, yes: bool) -> None:
     """Show a draft, then apply it."""
-    try:
-        chosen = {"name": name, "permissions": permissions, "command": program and shlex.split(program)}
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--command") from None
+    settings = chosen(
+        {"name": name, "permissions": permissions, "command": program and command_words(program)}
+    )
     shown = call("draft.show", draft=draft)
     say(_draft_text(shown))
-    if not yes:
-        click.confirm("Accept it?", abort=True)
-    settings = {field: value for field, value in chosen.items() if value}
+    confirm("Accept it?", yes)
     agent = call("draft.accept", draft=draft, review=shown["review"], settings=settings)
     if shown["action"] == "create":
         say(f"Created {agent['name']}. Add it to a channel with `buzznode channel add`.")

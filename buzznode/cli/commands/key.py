@@ -2,9 +2,11 @@ from pathlib import Path
 
 import click
 
-from buzznode.cli.base import Group, json_option, local_path, show
+from buzznode.cli.arguments import local_path
+from buzznode.cli.asking import file_passphrase
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
-from buzznode.cli.files import file_passphrase
+from buzznode.cli.output import show
 from buzznode.errors import BuzzError
 
 

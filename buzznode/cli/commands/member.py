@@ -1,7 +1,8 @@
 import click
 
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 
 
 @click.group("member", cls=Group)
@@ -28,8 +29,9 @@ def list_() -> None:
 @click.option("--allow", multiple=True, metavar="AGENT", help="Let them address this agent of yours.")
 def add(npub: str, role: str | None, allow: tuple[str, ...]) -> None:
     """Add someone by their npub or hex key."""
+    agents = [call("agent.show", agent=agent)["pubkey"] for agent in allow]  # so that a typo adds nobody
     pubkey = call("member.add", member=npub, role=role)
-    for agent in allow:
+    for agent in agents:
         call("agent.allow", agent=agent, member=pubkey)
 
 

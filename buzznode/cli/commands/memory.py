@@ -1,7 +1,8 @@
 import click
 
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 
 
 @click.group("memory", cls=Group)

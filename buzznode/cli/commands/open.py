@@ -1,8 +1,9 @@
 import click
 
-from buzznode.cli.base import Command, json_option, selected_community, show, wants_json
+from buzznode.cli.base import Command, json_option, selected_community, wants_json
 from buzznode.cli.browser import show_link
 from buzznode.cli.client import call, require_running_node
+from buzznode.cli.output import show
 
 
 @click.command("open", cls=Command)

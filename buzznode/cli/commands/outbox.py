@@ -2,20 +2,23 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, show
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
-from buzznode.cli.messages import SHORT_ID
+from buzznode.cli.output import SHORT_ID, show
 
 _all_refused = click.option("--all", "every", is_flag=True, help="Everything that was refused.")
 
 
-@click.group("outbox", cls=Group, invoke_without_command=True)
+@click.group("outbox", cls=ListingGroup)
+def command() -> None:
+    """What a hosted community's relay has not taken yet. Alone, lists it."""
+
+
+@command.command("list")
 @json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
-    """Show what a hosted community's relay has not taken yet, and why."""
-    if ctx.invoked_subcommand is None:
-        show(call("outbox.list"), _as_text)
+def list_() -> None:
+    """List what waits or was refused, with its text and the reason."""
+    show(call("outbox.list"), _as_text)
 
 
 @command.command()

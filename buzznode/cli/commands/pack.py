@@ -3,9 +3,12 @@ from typing import Any
 
 import click
 
-from buzznode.cli import offers
-from buzznode.cli.base import Group, json_option, local_path, say, show, table
+from buzznode.cli import offers, packs
+from buzznode.cli.arguments import local_path
+from buzznode.cli.asking import confirm, yes_option
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import say, show, table
 from buzznode.errors import BuzzError
 
 _folder = click.argument("folder", type=local_path)
@@ -37,7 +40,7 @@ def validate(ctx: click.Context, folder: str) -> None:
     pack = _read(folder)
     show(
         {sort: pack[sort] for sort in ("errors", "warnings")},
-        lambda _: offers.problems_text(pack) or "Valid.",
+        lambda _: packs.problems_text(pack) or "Valid.",
     )
     ctx.exit(1 if pack["errors"] else 2 if pack["warnings"] else 0)
 
@@ -50,7 +53,7 @@ def inspect(folder: str) -> None:
     pack = _read(folder)
     if pack["errors"]:
         raise BuzzError("the pack cannot be read:\n" + "\n".join(pack["errors"]))
-    show(pack, offers.pack_text)
+    show(pack, packs.pack_text)
 
 
 @command.command()
@@ -59,7 +62,7 @@ def inspect(folder: str) -> None:
 @offers.choice_options
 def install(**given: Any) -> None:
     """Create a pack's agents and their team, or update those that it made before."""
-    offers.install_pack(**given)
+    packs.install_pack(**given)
 
 
 @command.command("list")
@@ -69,7 +72,7 @@ def list_() -> None:
 
     def row(each: dict[str, Any]) -> list[str]:
         pack = each["pack"]
-        state = "not accepted" if each["waiting"] else "accepted" if offers.equipment_text(pack) else "none"
+        state = "not accepted" if each["waiting"] else "accepted" if packs.equipment_text(pack) else "none"
         return [pack["id"], pack["name"], pack["version"], ", ".join(each["agents"]), state]
 
     heading = ["id", "name", "version", "agents", "skills and servers"]
@@ -78,14 +81,14 @@ def list_() -> None:
 
 @command.command()
 @_pack
-@offers.yes_option
+@yes_option
 def accept(pack: str, yes: bool) -> None:
     """Show an installed pack's skills and MCP servers, and let its agents use them."""
     found = call("pack.show", pack=pack)
-    if not (equipment := offers.equipment_text(found["pack"])):
+    if not (equipment := packs.equipment_text(found["pack"])):
         raise BuzzError(f"{found['pack']['name']} has no skills or MCP servers")
     say(f"{equipment}They are in {found['folder']}.")
-    offers.confirm(offers.ACCEPT_QUESTION, yes)
+    confirm(packs.ACCEPT_QUESTION, yes)
     call("pack.accept", pack=pack, digest=found["pack"]["digest"])
 
 

@@ -1,10 +1,12 @@
-import time
 from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, local_path, say, show, table, wants_json
+from buzznode.cli.arguments import local_path
+from buzznode.cli.base import Group, json_option, wants_json
 from buzznode.cli.client import call
+from buzznode.cli.import_report import joined_line
+from buzznode.cli.output import local_time, say, show, table
 from buzznode.cli.peers import incoming_rows, label, notes
 
 
@@ -29,7 +31,7 @@ def add(**arguments: Any) -> None:
 def _added(peer: dict[str, Any]) -> str:
     lines = [f"Added peer {peer['id']}: {label(peer)}."]
     if peer["joined"]:
-        lines.append("Joined its community. Reach that with --community, or `buzznode community use`.")
+        lines.append(joined_line(peer["community"]))
     if peer["problem"]:
         lines.append(f"Its last sync failed: {peer['problem']}")
     if peer["state"] == "stopped":
@@ -46,9 +48,7 @@ def list_() -> None:
 
 
 def _row(peer: dict[str, Any]) -> list[object]:
-    when = (
-        time.strftime("%Y-%m-%d %H:%M", time.localtime(peer["synced_at"])) if peer["synced_at"] else "never"
-    )
+    when = local_time(peer["synced_at"]) if peer["synced_at"] else "never"
     return [*map(peer.get, ("id", "kind", "address", "community", "state", "backlog")), when, notes(peer)]
 
 
@@ -87,10 +87,10 @@ def invite(npub: str | None, via: str | None) -> None:
 
 @command.command()
 @click.argument("host", required=False)
-@click.option("--port", type=click.IntRange(1, 65535), help="Default: 2900.")
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", help="Default: 2900.")
 @click.option("--bind", metavar="ADDRESS", help="Listen on this address alone. Default: all.")
-@click.option("--certificate", metavar="FILE", help="Your own certificate chain, in PEM.")
-@click.option("--key", metavar="FILE", help="Its private key, if that is in another file.")
+@click.option("--certificate", metavar="FILE", type=local_path, help="Your own certificate chain, in PEM.")
+@click.option("--key", metavar="FILE", type=local_path, help="Its private key, if that is in another file.")
 @click.option("--off", is_flag=True, help="Go back to loopback alone.")
 @json_option
 def listen(off: bool, **door: Any) -> None:
@@ -101,5 +101,4 @@ def listen(off: bool, **door: Any) -> None:
     if off:
         call("peer.unlisten")
     else:
-        given |= {name: local_path(given[name]) for name in ("certificate", "key") if name in given}
         show(call("peer.listen", **given), lambda incoming: table([], incoming_rows(incoming)))

@@ -1,6 +1,7 @@
 import click
 
-from buzznode.cli.base import Group, local_path
+from buzznode.cli.arguments import local_path
+from buzznode.cli.base import Group
 from buzznode.cli.client import call
 
 _agent = click.option("--agent", metavar="NAME", help="That agent's, in place of your own.")

@@ -4,18 +4,16 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli.arguments import existing_file, read_text
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 from buzznode.errors import BuzzError
 
 
-@click.group("plugin", cls=Group, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group("plugin", cls=ListingGroup)
+def command() -> None:
     """Plugins: bundled, in the home's `plugins` folder, or installed. Alone, lists them."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
 
 
 @command.command("list")
@@ -91,16 +89,13 @@ def show_(plugin: str, agent: str | None) -> None:
 @click.argument("plugin")
 @click.argument("name")
 @click.argument("value", required=False)
-@click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Holds the value.")
+@click.option("--file", type=existing_file, help="Holds the value.")
 @click.option("--agent", help="Change this agent's setting, not the device's.")
 def set_(plugin: str, name: str, value: str | None, file: Path | None, agent: str | None) -> None:
     """Change one of a plugin's settings."""
     if (value is None) == (file is None):
         raise click.UsageError("give a VALUE, or --file")
-    try:
-        value = file.read_text(encoding="utf-8-sig") if file else value
-    except UnicodeError:
-        raise BuzzError(f"{file} is not UTF-8 text; save it as that") from None
+    value = read_text(file) if file else value
     if file and not (value or "").strip():
         raise BuzzError(f"{file} is empty; to clear the setting, give '' as its VALUE")
     call("plugin.configure", plugin=plugin, values={name: value}, agent=agent)

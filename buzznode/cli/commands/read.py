@@ -1,3 +1,6 @@
+from contextlib import nullcontext, suppress
+from typing import Any
+
 import click
 
 from buzznode.cli.base import Command, json_option
@@ -15,5 +18,6 @@ def command(channel: str, thread: str | None, limit: int, follow: bool) -> None:
     """Print a channel's latest messages, oldest first. --json gives one signed event a line."""
     if follow:
         require_running_node()
-    arguments = {"channel": channel, "thread": thread, "limit": limit, "follow": follow}
-    call("message.read", on_item=lambda page: show_messages(page["messages"]), serve=False, **arguments)
+    arguments: dict[str, Any] = {"channel": channel, "thread": thread, "limit": limit, "follow": follow}
+    with suppress(KeyboardInterrupt) if follow else nullcontext():
+        call("message.read", on_item=lambda page: show_messages(page["messages"]), **arguments)

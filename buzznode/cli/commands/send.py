@@ -3,9 +3,11 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option, local_path, say, show
+from buzznode.cli.arguments import local_path, read_text
+from buzznode.cli.base import Command, json_option, selected_home
 from buzznode.cli.client import call
 from buzznode.cli.messages import show_messages, wake_text
+from buzznode.cli.output import say, show
 
 
 @click.command("send", cls=Command)
@@ -20,11 +22,18 @@ def command(channel: str, text: str, reply_to: str | None, files: tuple[str, ...
 
     With --wait, the exit status is 1 if a mention failed or will not run.
     """
-    text = sys.stdin.read().rstrip() if text == "-" else text
+    text = read_text("-").rstrip() if text == "-" else text
     arguments = {"channel": channel, "text": text, "reply_to": reply_to, "files": files, "wait": wait}
     result = call("message.send", on_item=_show_news, serve=wait, **arguments)
     if not wait:
         _show_news({"sent": result})
+        if any(tag[0] == "p" for tag in result["event"]["tags"]) and not selected_home().address():
+            say(
+                "note: the node is not running, so no agent answers yet; start it with `buzznode up`",
+                err=True,
+            )
+    elif not result["wakes"]:
+        say("note: it woke no agent that runs on this node, so there is nothing to wait for", err=True)
     unanswered = [wake for wake in result.get("wakes", ()) if wake["state"] != "answered" or wake["reason"]]
     for wake in unanswered:
         say(wake_text(wake), err=True)

@@ -3,7 +3,8 @@ from contextlib import suppress
 
 import click
 
-from buzznode.cli.base import Group, say, selected_home
+from buzznode.cli.base import Group, selected_home
+from buzznode.cli.output import say
 from buzznode.cli.service_managers import manager_for, run_all
 from buzznode.errors import BuzzError
 from buzznode.harness.environment import child_environment, self_command
@@ -16,7 +17,7 @@ def command() -> None:
 
 
 @command.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=DEFAULT_PORT, show_default=True)
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N", default=DEFAULT_PORT, show_default=True)
 @click.option("--print", "only_print", is_flag=True, help="Print the service's file, and change nothing.")
 def install(port: int, only_print: bool) -> None:
     """Set the service up with your present PATH, and start it.

@@ -2,9 +2,12 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option, show, table
+from buzznode.cli.base import Command, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import counted, show, table
 from buzznode.cli.peers import incoming_rows, state_line
+
+_WAITING = [("approvals", "request", "approvals"), ("held", "wake", "wakes"), ("drafts", "draft", "drafts")]
 
 
 @click.command("status", cls=Command)
@@ -15,23 +18,22 @@ def command() -> None:
 
 
 def _as_text(status: dict[str, Any]) -> str:
-    size = "not open" if status["events"] is None else f"{status['events']} events"
+    size = "not open" if status["events"] is None else counted(status["events"], "event")
     rows = [
         ("node", f"running at {status['url']}" if status["running"] else "not running (buzznode up)"),
         ("home", status["home"]),
         ("you", ", ".join(filter(None, [status["name"], status["npub"]]))),
         ("keys", f"under the {status['protection']}"),
-        ("community", f"{status['community']}, {size}, {status['agents']} agents of yours"),
+        ("community", f"{status['community']}, {size}, {counted(status['agents'], 'agent')} of yours"),
         ("relay", status["relay"]),
         ("version", f"{status['version']}, SQLite {status['sqlite']}"),
     ]
     rows += [("fault", fault) for fault in (status["fault"] or "").splitlines()]
-    if status["approvals"]:
-        rows.append(("waiting", f"{status['approvals']} requests (buzznode approvals)"))
-    if status["held"]:
-        rows.append(("waiting", f"{status['held']} wakes (buzznode wakes)"))
-    if status["drafts"]:
-        rows.append(("waiting", f"{status['drafts']} drafts (buzznode drafts)"))
+    rows += [
+        ("waiting", f"{counted(status[key], noun)} (buzznode {listing})")
+        for key, noun, listing in _WAITING
+        if status[key]
+    ]
     rows += incoming_rows(status["incoming"])
     rows += [("peer", state_line(peer)) for peer in status["peers"]]
     return table([], rows)

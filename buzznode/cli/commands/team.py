@@ -2,9 +2,11 @@ from typing import Any
 
 import click
 
-from buzznode.cli import offers
-from buzznode.cli.base import Group, json_option, show, table
+from buzznode.cli import offers, packs
+from buzznode.cli.arguments import chosen
+from buzznode.cli.base import Group, json_option
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 
 _team = click.argument("team")
 _instructions = click.option("--instructions", metavar="TEXT", help="For every member's system prompt.")
@@ -30,7 +32,7 @@ def _team_text(team: dict[str, Any]) -> str:
 @json_option
 def create(**given: Any) -> None:
     """Create a team."""
-    show(call("team.create", **offers.chosen(given)), _team_text)
+    show(call("team.create", **chosen(given)), _team_text)
 
 
 @command.command()
@@ -39,7 +41,7 @@ def create(**given: Any) -> None:
 @offers.choice_options
 def starter(builder: str | None, reviewer: str | None, **options: Any) -> None:
     """Create the ready-made team: a planner, a builder and a reviewer, of the given --type."""
-    offers.install_pack(None, types=offers.chosen({"builder": builder, "reviewer": reviewer}), **options)
+    packs.install_pack(None, types=chosen({"builder": builder, "reviewer": reviewer}), **options)
 
 
 @command.command()

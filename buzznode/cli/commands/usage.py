@@ -2,8 +2,9 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import Command, json_option, show, table, wants_json
+from buzznode.cli.base import Command, json_option, wants_json
 from buzznode.cli.client import call
+from buzznode.cli.output import show, table
 
 
 def _section_text(section: dict[str, Any]) -> str:

@@ -1,8 +1,10 @@
+from typing import Any
+
 import click
 
-from buzznode.cli.base import Group, json_option, show
+from buzznode.cli.base import ListingGroup, json_option
 from buzznode.cli.client import call
-from buzznode.cli.messages import wakes_table
+from buzznode.cli.output import SHORT_ID, show, table
 
 _STATES = ["queued", "running", "answered", "silent", "failed", "held", "refused", "interrupted"]
 _ACTIONS = {
@@ -14,13 +16,17 @@ _ACTIONS = {
 }
 
 
-@click.group("wakes", cls=Group, invoke_without_command=True)
-@json_option
-@click.pass_context
-def command(ctx: click.Context) -> None:
+@click.group("wakes", cls=ListingGroup)
+def command() -> None:
     """Mentions and other reasons for a turn. Alone, lists those that are not done."""
-    if ctx.invoked_subcommand is None:
-        ctx.invoke(list_)
+
+
+def _table(wakes: list[dict[str, Any]]) -> str:
+    rows = (
+        [w["id"], w["name"], w["state"], (w["event"] or w["source"])[:SHORT_ID], w["reason"]] for w in wakes
+    )
+    empty = "Nothing is waiting. `buzznode wakes --all` also lists those that failed or ended."
+    return table(["wake", "agent", "state", "cause", "reason"], rows, empty=empty)
 
 
 @command.command("list")
@@ -31,14 +37,14 @@ def command(ctx: click.Context) -> None:
 @json_option
 def list_(agent: str | None, state: str | None, recent: bool, limit: int) -> None:
     """List wakes with their states and reasons."""
-    show(call("wake.list", agent=agent, state=state, recent=recent, limit=limit), wakes_table)
+    show(call("wake.list", agent=agent, state=state, recent=recent, limit=limit), _table)
 
 
 @command.command()
 @json_option
 def wait() -> None:
     """Wait until the agents have done all that they can without you, then list what is left."""
-    show(call("wake.settle", serve=True), wakes_table)
+    show(call("wake.settle", serve=True), _table)
 
 
 def _add_action(action: str, summary: str) -> None:

@@ -1,8 +1,9 @@
 import click
 
-from buzznode.cli.base import Command, json_option, show
+from buzznode.cli.base import Command, json_option
 from buzznode.cli.client import call
 from buzznode.cli.messages import wake_text
+from buzznode.cli.output import show
 
 
 @click.command("why", cls=Command)

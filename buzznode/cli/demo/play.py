@@ -5,10 +5,10 @@ from typing import Literal
 
 import trio
 
-from buzznode.cli.base import say
 from buzznode.cli.demo.stage import CHANNEL, ask
 from buzznode.cli.local_node import as_json_data
 from buzznode.cli.messages import show_messages, wake_text
+from buzznode.cli.output import say
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter

@@ -1,6 +1,7 @@
 """One run of the demo, from empty folders to the end of its story."""
 
 import secrets
+import shlex
 import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import NamedTuple
 
 import trio
 
-from buzznode.cli.base import say
+from buzznode.cli.asking import given_passphrase
 from buzznode.cli.browser import show_link
 from buzznode.cli.demo.play import Play, enter_pressed
 from buzznode.cli.demo.stage import CHANNEL, ask, cast, demo_node, pair_up
-from buzznode.cli.local_node import given_passphrase, run_until_signalled, unlock_with
+from buzznode.cli.local_node import run_until_signalled, unlock_with
+from buzznode.cli.output import say
 from buzznode.custody.vault import Vault
 from buzznode.errors import BuzzError
 from buzznode.home import Home
@@ -37,11 +39,16 @@ def run_demo(options: Options) -> None:
         (keep / "work").mkdir(parents=True)
         passphrase = given_passphrase() or secrets.token_hex(6)
         shown = "" if given_passphrase() else f" Its passphrase is {passphrase}."
-        say(f"Open it again with `buzznode --home {keep / 'you'}`.{shown}", err=True)
+        say(f"Open it again with `buzznode --home {shlex.quote(str(keep / 'you'))}`.{shown}", err=True)
         _run(options, story, keep, keep / "work", passphrase)
-    else:
+        return
+    work = Path(tempfile.mkdtemp(prefix="buzznode-demo-"))
+    try:
         with tempfile.TemporaryDirectory(prefix="buzznode-homes-") as homes:
-            _run(options, story, Path(homes), Path(tempfile.mkdtemp(prefix="buzznode-demo-")), None)
+            _run(options, story, Path(homes), work, None)
+    finally:
+        if not any(work.iterdir()):
+            work.rmdir()
 
 
 def _run(options: Options, story: Story, homes: Path, work: Path, passphrase: str | None) -> None:
@@ -64,9 +71,12 @@ def _run(options: Options, story: Story, homes: Path, work: Path, passphrase: st
                 show_link(link, launch=not options.no_open, home=call.node.home)
             say("The agents are real processes with scripted answers: no model is involved.", err=True)
             play = Play(host, guest, headless=options.headless, step=options.step)
-            for scene in story.scenes:
-                await play.perform(scene)
-            say("".join(f"\nThe agents left {file}" for file in sorted(work.iterdir())), err=True)
+            try:
+                for scene in story.scenes:
+                    await play.perform(scene)
+            finally:
+                if left := sorted(work.iterdir()):
+                    say("".join(f"\nThe agents left {file}" for file in left), err=True)
             if not options.headless:
                 while guest and await enter_pressed("Cut the link" if play.is_linked else "Restore the link"):
                     await play.switch_link("off" if play.is_linked else "on")

@@ -1,6 +1,5 @@
-"""What the commands for files share: a file's passphrase, progress, and an import's report."""
+"""An import's progress, and its report."""
 
-import os
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -9,22 +8,10 @@ from typing import Any
 
 import click
 
-from buzznode.cli.base import say
-from buzznode.errors import BuzzError
+from buzznode.cli.output import counted
 
 _LISTED_PROBLEMS = 20
 _LOG_EVERY = 100_000
-
-
-def file_passphrase(of: str, *, new: bool) -> str:
-    """A variable of its own comes first, since `BUZZNODE_PASSPHRASE` also says that there is no keychain."""
-    for name in ("BUZZNODE_FILE_PASSPHRASE", "BUZZNODE_PASSPHRASE"):
-        if name in os.environ:
-            return os.environ[name]
-    if not sys.stdin.isatty():
-        raise BuzzError(f"{of} needs a passphrase: run this in a terminal, or set BUZZNODE_FILE_PASSPHRASE")
-    prompt = f"Choose a passphrase for {of}" if new else f"Passphrase of {of}"
-    return str(click.prompt(prompt, hide_input=True, confirmation_prompt=new, err=True))
 
 
 @contextmanager
@@ -46,8 +33,8 @@ def progress() -> Iterator[Callable[[dict[str, int]], None]]:
             click.echo("\r\x1b[K", nl=False, err=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def joined_line(community: str) -> str:
+    return f"This community is new here. Switch to it: buzznode community use {shlex.quote(community)}"
 
 
 def describe_import(report: dict[str, Any]) -> str:
@@ -66,10 +53,5 @@ def describe_import(report: dict[str, Any]) -> str:
     if report["dry_run"]:
         lines.append(f"Nothing was changed{f'; {name} would be a new community here' * report['joined']}.")
     elif report["joined"]:
-        lines.append(f"This community is new here. Switch to it: buzznode community use {shlex.quote(name)}")
+        lines.append(joined_line(name))
     return "\n".join(lines)
-
-
-def warn(warnings: list[str]) -> None:
-    for warning in dict.fromkeys(warnings):
-        say(f"warning: {warning}", err=True)

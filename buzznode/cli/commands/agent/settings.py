@@ -1,59 +1,62 @@
-import json
+"""Creating agents, and their settings."""
+
 import shlex
-import sys
-import time
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
 
-from buzznode.cli import agent_life
-from buzznode.cli.base import Group, command_words, json_option, local_path, show, table
+from buzznode.cli.arguments import (
+    chosen,
+    command_words,
+    existing_file,
+    existing_folder,
+    local_path,
+    read_text,
+)
+from buzznode.cli.asking import api_key
+from buzznode.cli.base import json_option, stacked
 from buzznode.cli.client import call
-from buzznode.errors import BuzzError
+from buzznode.cli.commands.agent.group import agent_argument, command
+from buzznode.cli.output import say, show, table
 
-_agent = click.argument("agent", metavar="NAME")
-_text_file = click.Path(exists=True, dir_okay=False, path_type=Path)
-_SETTINGS = [
+_settings_options = stacked(
     click.option("--command", metavar="CMD", help="The command that starts it; needed for type acp."),
     click.option("--instructions", metavar="TEXT", help="Its persona."),
     click.option("--about", metavar="TEXT", help="A line for its profile."),
-    click.option("--workspace", metavar="DIR", type=local_path, help="Default: a folder of its own."),
+    click.option("--workspace", metavar="DIR", type=existing_folder, help="Default: a folder of its own."),
     click.option("--permissions", type=click.Choice(["ask", "trusted"]), help="Default: ask."),
     click.option("--model", help="Empty for the device's default."),
-    click.option("--thinking", metavar="LEVEL"),
+    click.option("--thinking", metavar="LEVEL", help="One that `buzznode doctor` lists."),
     click.option("--provider", help="For goose."),
     click.option("--base-url", metavar="URL", help="For local: its OpenAI-compatible server."),
     click.option("--ca-file", metavar="FILE", type=local_path, help="For local: that server's CA."),
     click.option("--context", metavar="TOKENS", type=click.IntRange(1), help="For local: the window's size."),
     click.option("--api-key", is_flag=True, help="For local: ask for a key, or read it from standard input."),
-    click.option("--option", multiple=True, metavar="KEY=VALUE", help="A setting of a plugin's type."),
+    click.option(
+        "--option", multiple=True, metavar="KEY=VALUE", help="A setting of `scripted`, or of a plugin's type."
+    ),
     click.option("--scope", type=click.Choice(["thread", "channel"]), help="What one conversation covers."),
-    click.option("--respond-to", type=click.Choice(["owner-only", "allowlist", "anyone", "nobody"])),
-    click.option("--rules", metavar="FILE", type=_text_file, help="Subscription rules, as TOML."),
-    click.option("--mid-turn", type=click.Choice(["steer", "queue", "interrupt", "owner-interrupt"])),
+    click.option(
+        "--respond-to",
+        type=click.Choice(["owner-only", "allowlist", "anyone", "nobody"]),
+        help="Whom it answers. Default: owner-only.",
+    ),
+    click.option("--rules", metavar="FILE", type=existing_file, help="Subscription rules, as TOML."),
+    click.option(
+        "--mid-turn",
+        type=click.Choice(["steer", "queue", "interrupt", "owner-interrupt"]),
+        help="What a message does during a turn. Default: steer.",
+    ),
     click.option("--daily-turns", type=click.IntRange(0), metavar="N", help="Default: 300."),
     click.option("--daily-usd", type=click.FloatRange(0), metavar="USD", help="Default: 25."),
     json_option,
-]
-
-
-@click.group("agent", cls=Group)
-def command() -> None:
-    """Your agents."""
-
-
-def _settings_options(function: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SETTINGS):
-        function = option(function)
-    return function
+)
 
 
 def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     """The `settings` and `api_key` of an operation, from the options that were given."""
     wants_key, pairs = given.pop("api_key"), given.pop("option")
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings = chosen(given)
     options = {
         name: str(settings.pop(name))
         for name in ("provider", "base_url", "ca_file", "context")
@@ -66,14 +69,8 @@ def _arguments(given: dict[str, Any]) -> dict[str, Any]:
     if "command" in settings:
         settings["command"] = command_words(settings["command"])
     if "rules" in settings:
-        try:
-            settings["rules"] = settings["rules"].read_text(encoding="utf-8-sig")
-        except UnicodeError:
-            raise BuzzError(f"{settings['rules']} is not UTF-8 text; save it as UTF-8") from None
-    if not wants_key:
-        return {"settings": settings}
-    key = click.prompt("API key", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()
-    return {"settings": settings, "api_key": key.strip()}
+        settings["rules"] = read_text(settings["rules"])
+    return {"settings": settings} | ({"api_key": api_key()} if wants_key else {})
 
 
 def _permissions(agent: dict[str, Any]) -> str:
@@ -94,19 +91,8 @@ def _agent_text(agent: dict[str, Any]) -> str:
         "allowlist": ", ".join(agent["allowlist"]),
         "today": f"{today['turns']} of {agent['daily_turns']} turns, {cost} of ${agent['daily_usd']:.2f}",
     }
-    names = [
-        "name",
-        "npub",
-        "status",
-        "type",
-        "command",
-        "model",
-        "thinking",
-        "options",
-        "permissions",
-        "workspace",
-    ]
-    names += ["channels", "scope", "respond_to", "allowlist", "rules", "mid_turn", "today"]
+    names = ["name", "npub", "status", "type", "command", "model", "thinking", "options", "permissions"]
+    names += ["workspace", "channels", "scope", "respond_to", "allowlist", "rules", "mid_turn", "today"]
     rows = table([], ((name.replace("_", " "), facts[name]) for name in names if facts[name]))
     return f"{rows}\n\n{agent['instructions']}".rstrip()
 
@@ -122,7 +108,7 @@ def add(channel: tuple[str, ...], **given: Any) -> None:
 
 
 @command.command()
-@_agent
+@agent_argument
 @click.option("--name")
 @_settings_options
 def edit(agent: str, **given: Any) -> None:
@@ -148,7 +134,7 @@ def list_() -> None:
 
 
 @command.command("show")
-@_agent
+@agent_argument
 @json_option
 def show_(agent: str) -> None:
     """Print an agent's settings."""
@@ -156,74 +142,12 @@ def show_(agent: str) -> None:
 
 
 @command.command()
-@_agent
-def start(agent: str) -> None:
-    """Let a stopped agent run, beginning with the mentions that it missed."""
-    call("agent.edit", agent=agent, settings={"stopped": False})
-
-
-@command.command()
-@_agent
-def stop(agent: str) -> None:
-    """End an agent's processes. Mentions wait until it is started."""
-    call("agent.edit", agent=agent, settings={"stopped": True})
-
-
-@command.command()
-@_agent
+@agent_argument
 @click.argument("member")
 @click.option("--revoke", is_flag=True, help="Hold their mentions for you again.")
 def allow(agent: str, member: str, revoke: bool) -> None:
     """Let another member address an agent."""
     call("agent.allow", agent=agent, member=member, allowed=not revoke)
-
-
-@command.command()
-@_agent
-@click.option("--to", metavar="DEVICE", help="Default: this node.")
-def move(agent: str, to: str | None) -> None:
-    """Change which of your nodes runs an agent."""
-    show(call("device.move_agent", agent=agent, to=to), lambda news: news if isinstance(news, str) else "")
-
-
-def _add_control(action: str, summary: str) -> None:
-    @command.command(action, help=summary)
-    @_agent
-    @click.argument("channel", required=False)
-    @click.option("--thread", metavar="ID", help="Any message of the thread.")
-    def control(agent: str, channel: str | None, thread: str | None) -> None:
-        call("agent.control", agent=agent, action=action, channel=channel, thread=thread)
-
-
-_add_control("interrupt", "Stop an agent's running turns: all of them, a channel's or a thread's.")
-_add_control("compact", "Have an agent shorten its context in one conversation.")
-_add_control("new", "Start one conversation afresh, from its recent messages.")
-
-
-@command.command()
-@_agent
-@click.argument("turn", type=int, required=False)
-@json_option
-def activity(agent: str, turn: int | None) -> None:
-    """List an agent's latest turns, or print the transcript of one."""
-    if turn is None:
-        heading = ["turn", "started", "ended by", "model", "last tool"]
-        show(
-            call("agent.turns", agent=agent),
-            lambda turns: table(heading, map(_turn_row, turns), empty="No turns."),
-        )
-    else:
-        show(call("agent.transcript", turn=turn), lambda found: "\n\n".join(map(_item_text, found["items"])))
-
-
-def _turn_row(turn: dict[str, Any]) -> list[object]:
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(turn["started_at"]))
-    return [turn["id"], started, turn["stop_reason"] or "-", turn["model"] or "-", turn["doing"][:60]]
-
-
-def _item_text(item: dict[str, Any]) -> str:
-    kind = item.pop("type")
-    return f"[{kind}] {item['text'] if 'text' in item else json.dumps(item, ensure_ascii=False)}"
 
 
 @command.command()
@@ -233,7 +157,9 @@ def _item_text(item: dict[str, Any]) -> str:
 )
 def setup(type: str, archive: str | None) -> None:
     """Install the tested ACP adapter of a type into the node's home."""
-    click.echo(f"Installed {call('node.setup', type=type, archive=archive)}")
+    if archive is None:
+        say("Fetching it with npm, which can take minutes. With no network, use --archive.", err=True)
+    say(f"Installed {call('node.setup', type=type, archive=archive)}")
 
 
 @command.command()
@@ -254,6 +180,3 @@ def defaults(**given: Any) -> None:
         return f"Hop limit: {device['hop_limit']}\n{table(['type', 'model', 'thinking'], rows)}".rstrip()
 
     show(call("agent.device", **given), as_text)
-
-
-agent_life.add_commands(command)
