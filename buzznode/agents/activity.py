@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from buzznode.agents.changes import Changes
+from buzznode.harness.actions import diffs_in
 from buzznode.harness.contract import Usage
-from buzznode.harness.wire import objects
+from buzznode.harness.wire import dig, objects
 from buzznode.nostr.event import encode
 from buzznode.store.background import log_failure
 from buzznode.store.database import Connection, Database, fetch
@@ -18,7 +19,7 @@ _CHUNKS = {"agent_message_chunk": "text", "agent_thought_chunk": "thought"}
 _TOOL_FIELDS = ("title", "kind", "status", "content", "locations", "rawInput")
 
 #: Has a `type`: `prompt`, `text`, `thought`, `note` or `error` with `text`; `plan` with `entries`; or `tool`
-#: with ACP's fields for a tool call.
+#: with ACP's fields for a tool call, and the `output` that a command printed beside them.
 Item = dict[str, Any]
 
 
@@ -64,6 +65,8 @@ class Transcript:
                 self.add(_CHUNKS[kind], text)
         elif kind in ("tool_call", "tool_call_update"):
             fields = {name: update[name] for name in _TOOL_FIELDS if update.get(name) is not None}
+            if printed := dig(update, "_meta", "terminal_output_delta", "data"):  # Codex's, in pieces
+                fields["output"] = str(printed)
             self._merge(f"tool {update.get('toolCallId')}", {"type": "tool", **fields})
             self.record.doing = str(fields.get("title", self.record.doing))[:200]
         elif kind == "plan":
@@ -72,24 +75,19 @@ class Transcript:
     def _merge(self, key: str, fields: Item) -> None:
         position = self._positions.setdefault(key, min(len(self.items), MAX_ITEMS))
         before = self.items[position] if position < len(self.items) else {}
-        if (
-            "content" in fields and _diffs(before) and not _diffs(fields)
-        ):  # a result must not erase the change
-            fields = fields | {"content": [*_diffs(before), *objects(fields["content"])]}
+        # A result must not erase the change.
+        if "content" in fields and diffs_in(before) and not diffs_in(fields):
+            fields = fields | {"content": [*diffs_in(before), *objects(fields["content"])]}
+        if "output" in fields:
+            fields = fields | {"output": before.get("output", "") + fields["output"]}
         self._put(position, before | fields)
 
     def _put(self, position: int, item: Item) -> None:
         if position >= MAX_ITEMS:
-            position, item = (
-                MAX_ITEMS,
-                {"type": "note", "text": "The rest of this turn was too long to keep."},
-            )
+            position = MAX_ITEMS
+            item = {"type": "note", "text": "The rest of this turn was too long to keep."}
         self.items[position : position + 1] = [{name: _bounded(value) for name, value in item.items()}]
         self.unsaved.add(position)
-
-
-def _diffs(item: Item) -> list[dict[str, Any]]:
-    return [part for part in objects(item.get("content")) if part.get("type") == "diff"]
 
 
 def _bounded(value: Any) -> Any:

@@ -148,8 +148,9 @@ class Approvals:
 
     def pass_to(self, approval: Approval, wake: Wake) -> None:
         """Let a late approval last as long as this wake, which takes the work up again."""
-        approval.wake = wake.id
-        self._set(approval, approval.state)
+        if approval.state != "allowed":  # unless it was used while that wake was being saved
+            approval.wake = wake.id
+            self._set(approval, "granted")
 
     async def _save_rule(self, approval: Approval, prefix_text: str) -> None:
         words = command_words(approval.command)

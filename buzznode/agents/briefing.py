@@ -1,4 +1,4 @@
-"""Gathering what one prompt needs: the request, the unseen history and the notes."""
+"""Gathering what one prompt needs: the request, the unseen history, the notes and the owner's choices."""
 
 from math import inf
 from typing import NamedTuple
@@ -57,6 +57,16 @@ async def steering_text(runtime: Runtime, member: Member, place: Place, wake: Wa
     return prompts.joined(
         [history, prompts.request(member, wake, await _message(member, wake), owner, steering=True)]
     )
+
+
+def owners_choices(runtime: Runtime, wake: Wake) -> dict[str, str]:
+    """What the owner's message asks of this agent for that turn alone, in tags of `[name, agent, value]`."""
+    community = runtime.communities.get(wake.community)
+    message = community.log.get(wake.cause) if community and wake.author == runtime.owner.pubkey else None
+    tags = message.event.tags if message else []
+    return {
+        tag[0]: tag[2] for tag in tags if tag[0] in ("model", "effort", "queue") and tag[1:-1] == [wake.agent]
+    }
 
 
 async def _message(member: Member, wake: Wake) -> Message:

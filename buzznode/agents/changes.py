@@ -6,7 +6,8 @@ from contextlib import contextmanager
 import trio
 
 #: Gets a topic and the thing that changed: `agent` (its key), `wake`, `approval`, `activity` (a turn's
-#: record), `conversation` (its key), `admitted` (a community's id) or `disk` (its fault, or `None`).
+#: record), `conversation` (its key), `admitted` (a community's id), `disk` (its fault, or `None`),
+#: `draft` (its id), `team` (a community's id) or `pack`.
 Listener = Callable[[str, object], None]
 
 

@@ -3,7 +3,7 @@
 import msgspec
 
 from buzznode.agents.lanes import Lanes
-from buzznode.agents.places import Place, place_of
+from buzznode.agents.places import Place
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import Wake
@@ -57,12 +57,10 @@ class Controls:
 
     async def obey(self, wake: Wake) -> None:
         """Act on `!cancel`, `!rotate` or `!shutdown`. Outside a thread, `!cancel` covers the channel."""
-        runtime, word = self._runtime, wake.label
-        agent, community = runtime.agents.find(wake.agent), runtime.communities.find(wake.community)
-        place = place_of(agent, community, wake.channel, wake.root, wake.cause)
-        if word == "!shutdown":
-            await runtime.agents.edit(agent.pubkey, {"stopped": True})
-        elif word == "!cancel":
+        agent, community, place = self._runtime.locate(wake)
+        if wake.label == "!shutdown":
+            await self._runtime.agents.edit(agent.pubkey, {"stopped": True})
+        elif wake.label == "!cancel":
             self.interrupt(agent, wake.channel, None if wake.root == wake.cause else place.conversation)
         elif self._lanes.is_running:
             self.interrupt(agent, conversation=place.conversation)

@@ -64,16 +64,20 @@ class Grants:
         self._grants: dict[bytes, Grant] = {}  # by hash, so that a look-up's timing tells nothing
 
     def find(self, token: str) -> Grant | None:
-        return self._grants.get(sha256(token.encode()).digest())
+        return self._grants.get(_digest(token))
 
     @contextmanager
     def issue(self, grant: Grant) -> Iterator[str]:
         token = secrets.token_urlsafe(32)
-        self._grants[sha256(token.encode()).digest()] = grant
+        self._grants[_digest(token)] = grant
         try:
             yield token
         finally:
             self.revoke(token)
 
     def revoke(self, token: str) -> None:
-        self._grants.pop(sha256(token.encode()).digest(), None)
+        self._grants.pop(_digest(token), None)
+
+
+def _digest(token: str) -> bytes:
+    return sha256(token.encode()).digest()

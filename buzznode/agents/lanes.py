@@ -10,6 +10,7 @@ from math import inf
 import trio
 
 from buzznode.agents import prompts
+from buzznode.agents.briefing import owners_choices
 from buzznode.agents.budgets import next_midnight
 from buzznode.agents.conversation import Conversation
 from buzznode.agents.eligibility import is_answered, refusal, unanswered_sender
@@ -17,7 +18,7 @@ from buzznode.agents.holds import mark_held
 from buzznode.agents.places import Place, place_of, reachable
 from buzznode.agents.registry import PARALLEL_TURNS, Agent
 from buzznode.agents.runtime import Runtime
-from buzznode.agents.turn import Turn, wants_own_turn
+from buzznode.agents.turn import Turn
 from buzznode.agents.wakes import MENTION_LANE, NODE_FAULT, Wake
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
@@ -217,7 +218,7 @@ class Lanes:
                 turn.give_way()
             else:
                 turn.interrupt("A newer message took its place.")
-        elif mode == "steer" and place == turn.place and not wants_own_turn(self._runtime, wake):
+        elif mode == "steer" and place == turn.place and not owners_choices(self._runtime, wake):
             self._steering.add(wake.id)
             self._nursery.start_soon(self._steer, wake, turn)
 

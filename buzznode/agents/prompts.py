@@ -119,23 +119,15 @@ def history(member: Member, place: Place, messages: list[Message], left_out: int
 def request(member: Member, wake: Wake, message: Message, owner: str, *, steering: bool = False) -> str:
     is_owners = message.event.pubkey == owner
     text = message.text if is_owners else clipped(message.text, REQUEST_CHARACTERS)
+    name = "new-message-arrived-while-you-were-working" if steering else "buzz-event"
     if steering:
-        name, lead = (
-            "new-message-arrived-while-you-were-working",
-            "Keep working, and take this in. Answer it too.",
-        )
+        lead = "Keep working, and take this in. Answer it too."
     elif wake.label.startswith("rule "):
-        name, lead = (
-            "buzz-event",
-            f"This matched your {quoted(wake.label)}. Post only if you have something to add.",
-        )
+        lead = f"This matched your {quoted(wake.label)}. Post only if you have something to add."
     elif wake.is_from_agent:
-        name, lead = (
-            "buzz-event",
-            "An agent mentioned you. Do what it needs and `send` the result, if there is one.",
-        )
+        lead = "An agent mentioned you. Do what it needs and `send` the result, if there is one."
     else:
-        name, lead = "buzz-event", "A person is waiting. Answer with `send`."
+        lead = "A person is waiting. Answer with `send`."
     return section(name, f"{lead}\n{quoted(_facts(member, message, owner))}\nRequest: {quoted(text)}")
 
 

@@ -1,4 +1,4 @@
-"""The agent runner, as the owner, the tools and plugins use it."""
+"""The agent runner, which follows each community, runs the lanes, and takes wakes that have no message."""
 
 import os
 import time
@@ -9,12 +9,10 @@ import trio
 
 from buzznode.agents import outcomes
 from buzznode.agents.admission import Admission
-from buzznode.agents.approvals import Approval
 from buzznode.agents.controls import Controls
-from buzznode.agents.holds import mark_held
 from buzznode.agents.lanes import Lanes
 from buzznode.agents.notes import check_text
-from buzznode.agents.places import Place, place_of, reachable
+from buzznode.agents.places import place_of
 from buzznode.agents.registry import Agent
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import MENTION_LANE, Wake
@@ -41,11 +39,11 @@ class Runner(Runtime):
         self.lanes = Lanes(self)
         self.controls = Controls(self, self.lanes)
         self._admissions: dict[str, Admission] = {}
-        self._posting = trio.Lock()
+        self.posting = trio.Lock()  # while the owner posts what an agent did not
 
     async def recover(self) -> None:
         """Put right what a node that was killed left behind."""
-        await self.launcher.reap()
+        await self.launcher.supervisor.reap()
         with contained("announcing agents"):  # the next start tries again
             await self.agents.finish_announcing()
         for community in self.communities:
@@ -92,13 +90,6 @@ class Runner(Runtime):
         """Give an agent that has just come to this node its mentions since that `seq`."""
         await self.catch_up(community)
         await self._admissions[community.id].revisit(agent, after)
-
-    def locate(self, wake: Wake) -> tuple[Agent, Community, Place]:
-        self.communities.require_open([wake.community])
-        agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
-        if agent is None or community is None:
-            raise BuzzError("the agent of this wake is gone")
-        return agent, community, place_of(agent, community, wake.channel, wake.root, wake.cause)
 
     def obstacle(self, wake: Wake) -> str | None:
         """What keeps a queued wake waiting until the owner acts."""
@@ -189,77 +180,12 @@ class Runner(Runtime):
             elif wake.is_open:
                 self.wakes.move(wake, "refused", reason)
 
-    async def release(self, wake: Wake) -> None:
-        """Let a held wake run. For a chain or a budget, this is the owner saying to continue."""
-        if wake.state != "held":
-            raise BuzzError(f"wake {wake.id} is {wake.state}, not held")
-        if wake.hold == "budget":
-            await self.budgets.renew(wake.agent)
-            self.changes.notify("agent", wake.agent)
-        elif wake.hold == "hops":
-            wake.hops, wake.continued = 0, True
-        elif wake.hold == "sender":
-            wake.let_through_at = self.locate(wake)[1].log.head
-        await mark_held(self, wake, held=False)
-        if wake.state == "held":
-            await self._queue_again(wake)
-
-    async def retry(self, wake: Wake) -> None:
-        """Run again a wake that got no answer. If its turn had begun to act, the agent is told so."""
-        if wake.state not in ("failed", "silent", "refused", "interrupted") and not wake.may_go_on:
-            raise BuzzError(f"wake {wake.id} is {wake.state}, so it cannot be run again")
-        wake.resumed = wake.acted or wake.unfinished or wake.state == "interrupted"
-        await self._queue_again(wake)
-
-    async def dismiss(self, wake: Wake) -> None:
-        """Decide against a wake that is held, interrupted or still queued."""
-        if not wake.is_open or wake.state == "running":
-            raise BuzzError(f"wake {wake.id} is {wake.state}, so there is nothing to dismiss")
-        if wake.state == "interrupted":
-            self.wakes.move(wake, "interrupted", "You chose not to resume it.")
-        else:
-            self.wakes.move(wake, "refused", "You dismissed it.")
-        await mark_held(self, wake, held=False)
-        await self.wakes.save([wake])
-
-    async def post(self, wake: Wake) -> None:
-        """Post what the agent said and did not post."""
-        agent, community, place = self.locate(wake)
-        async with self._posting:  # so that a second click finds nothing left
-            wake = self.wakes.get(wake.id)
-            if wake.state != "silent" or not wake.unposted or place.channel is None:
-                raise BuzzError(f"wake {wake.id} left nothing to post")
-            member = self.agents.member(agent, community)
-            await outcomes.post_unposted(self, member, reachable(place, community), wake)
-
-    async def decide(self, approval_id: int, *, allow: bool, always: str | None = None) -> Approval:
-        """Answer a request. Approving one that has expired also has the agent take it up again."""
-        approval = await self.approvals.decide(approval_id, allow=allow, always=always)
-        if approval.state == "granted" and not approval.watch:
-            wake = self.wakes.get(approval.wake)
-            will_ask = wake.state == "queued" or (wake.state == "running" and wake.turn != approval.turn)
-            if wake.state == "interrupted":
-                await self.retry(wake)
-            elif not will_ask:
-                agent, community, place = self.locate(wake)
-                text = approval.summary
-                wake = await self.wake(
-                    agent, community, source="approval", text=text, channel=place.channel, root=place.root
-                )
-                self.approvals.pass_to(approval, wake)
-        return approval
-
     def _what_is_ahead(self, wake: Wake) -> str:
         with suppress(BuzzError):
             turn = self.lanes.turns.get(self.locate(wake)[2].conversation)
             if wake.lane == MENTION_LANE and turn and turn.is_for_a_watch and turn.has_acted:
                 return "It goes next, after a watch's turn that has begun to act here. Interrupt ends that."
         return "It waits for an earlier turn to end."
-
-    async def _queue_again(self, wake: Wake) -> None:
-        wake.attempts, wake.not_before, wake.acted, wake.unposted = 0, 0, False, ""
-        self.wakes.move(wake, "queued")
-        await self.wakes.save([wake])
 
     def _thread(
         self, agent: Agent, community: Community, channel: str | None, message: str | None

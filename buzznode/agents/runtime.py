@@ -10,11 +10,13 @@ from buzznode.agents.changes import Changes
 from buzznode.agents.folders import Folders
 from buzznode.agents.grants import Grants
 from buzznode.agents.notes import Notes
+from buzznode.agents.places import Place, place_of
 from buzznode.agents.registry import Agent, Agents
 from buzznode.agents.wakes import Wake, Wakes
 from buzznode.community.communities import Communities
 from buzznode.community.community import Community
 from buzznode.custody.signer import Signer
+from buzznode.errors import BuzzError
 from buzznode.harness.contract import SessionSpec
 from buzznode.harness.launcher import Launcher
 from buzznode.home import Home
@@ -62,3 +64,10 @@ class Runtime:
     def is_ours(self, pubkey: str, community: Community) -> bool:
         """Whether this is the owner, or any agent of theirs."""
         return self.owner.pubkey in (pubkey, community.state.owners.get(pubkey))
+
+    def locate(self, wake: Wake) -> tuple[Agent, Community, Place]:
+        self.communities.require_open([wake.community])
+        agent, community = self.agents.get(wake.agent), self.communities.get(wake.community)
+        if agent is None or community is None:
+            raise BuzzError("the agent of this wake is gone")
+        return agent, community, place_of(agent, community, wake.channel, wake.root, wake.cause)

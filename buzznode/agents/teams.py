@@ -1,6 +1,5 @@
 """The owner's teams: shared instructions, and a roster in each member's prompt."""
 
-import time
 from collections.abc import Sequence
 from uuid import uuid4
 
@@ -96,7 +95,7 @@ class Teams:
 
     async def delete(self, community: Community, reference: str) -> None:
         async with self._editing:
-            await retract(Member(community, self._owner), kinds.APP_DATA, self.find(community, reference).id)
+            await Member(community, self._owner).retract(kinds.APP_DATA, self.find(community, reference).id)
         self._changes.notify("team", community.id)
 
     async def _publish(
@@ -132,10 +131,3 @@ class Teams:
         if roster:
             lines += ["Your teammates, whom you hand work to by writing @ and their name:", *roster]
         return prompts.section("team", prompts.joined(["\n".join(lines), self.instructions(team)]))
-
-
-async def retract(author: Member, kind: int, address: str) -> None:
-    """Delete an addressable event, even one that is dated ahead of this clock."""
-    if stored := author.community.log.current(author.pubkey, kind, address):
-        tags = [["a", f"{kind}:{author.pubkey}:{address}"], ["k", str(kind)]]
-        await author.publish(kinds.DELETION, tags, "", max(int(time.time()), stored.event.created_at))

@@ -4,13 +4,13 @@ import logging
 import time
 from itertools import count
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import trio
 
 from buzznode.agents import outcomes, prompts
-from buzznode.agents.briefing import brief, steering_text
+from buzznode.agents.briefing import brief, owners_choices, steering_text
 from buzznode.agents.conversation import Conversation
 from buzznode.agents.grants import Grant
 from buzznode.agents.places import Place
@@ -20,7 +20,7 @@ from buzznode.agents.runtime import Runtime
 from buzznode.agents.signals import Signals
 from buzznode.agents.wakes import MENTION_LANE, NODE_FAULT, Wake
 from buzznode.errors import BuzzError
-from buzznode.harness.contract import Action, AgentError, Session, TurnResult, Usage
+from buzznode.harness.contract import CANCELLED, Action, AgentError, Session, TurnResult, Usage
 from buzznode.store.database import StorageError
 from buzznode.tasks import background
 
@@ -40,6 +40,11 @@ logger = logging.getLogger(__name__)
 
 class _Withdrawn(Exception):
     """There turned out to be nothing to ask."""
+
+
+class _Open(NamedTuple):
+    session: Session
+    grant: Grant
 
 
 class Turn:
@@ -72,7 +77,7 @@ class Turn:
         self.record = self._transcript.record
         self._signals = Signals(self._member, runtime.owner.pubkey, place, self.record)
         self._scope = trio.CancelScope()
-        self._open: tuple[Session, Grant] | None = None  # while the agent has the prompt
+        self._open: _Open | None = None  # while the agent has the prompt
         self._steering = trio.Lock()
         self._asking = 0
         self._time_left = 0.0
@@ -81,11 +86,11 @@ class Turn:
         self._gives_way = False
         self._cut_short: str | None = None
         self._error: str | None = None
-        self.take(wake)
+        self._take(wake)
 
     @property
     def can_steer(self) -> bool:
-        return bool(self._open and not self._open[1].is_final and not self._interruption)
+        return bool(self._open and not self._open.grant.is_final and not self._interruption)
 
     @property
     def is_for_a_watch(self) -> bool:
@@ -94,11 +99,6 @@ class Turn:
     @property
     def has_acted(self) -> bool:
         return any(wake.acted or wake.posted for wake in self.wakes)
-
-    def take(self, wake: Wake) -> None:
-        wake.attempts += 1
-        wake.turn, wake.steered, wake.unfinished = self.record.id, wake is not self.wakes[0], False
-        self._runtime.wakes.move(wake, "running")
 
     async def run(self) -> None:
         """Return once every wake that it covers is settled."""
@@ -116,7 +116,7 @@ class Turn:
                 conversation.close()
                 if not (self._interruption or self._cut_short):
                     raise AgentError("The turn ran past its deadline and was stopped.")
-                result = TurnResult(stop_reason="cancelled", text="")
+                result = CANCELLED
             await self._settle(result)
         except _Withdrawn as reason:
             runtime.wakes.move(self.wakes[0], "refused", str(reason))
@@ -150,7 +150,7 @@ class Turn:
                 wake.steered = False
                 return
             self.wakes.append(wake)
-            self.take(wake)
+            self._take(wake)
             grant.hops = max(grant.hops, wake.hops) if wake.hops else 0  # a person has spoken
             self._transcript.add("prompt", text)
             self._conversation.note_seen(self.place, wake.seq)
@@ -175,7 +175,7 @@ class Turn:
     def on_update(self, update: dict[str, Any]) -> None:
         self._transcript.observe(update)
         self._signals.observe(update)
-        if self._open and self._open[0].acts_unasked(update):
+        if self._open and self._open.session.acts_unasked(update):
             for wake in self._unsettled():
                 if not wake.acted:
                     wake.acted = True
@@ -184,7 +184,7 @@ class Turn:
     async def permit(self, action: Action) -> bool:
         if self._open is None:
             return False
-        runtime, grant = self._runtime, self._open[1]
+        runtime, grant = self._runtime, self._open.grant
         agent = runtime.agents.get(self.agent.pubkey) or self.agent  # trust may have been withdrawn since
         if not (
             agent.config.permissions == "trusted" or needs_no_approval(action, grant.workspace, runtime.home)
@@ -198,6 +198,11 @@ class Turn:
         if action.kind not in ("buzz", "read"):
             await grant.note_action()
         return True
+
+    def _take(self, wake: Wake) -> None:
+        wake.attempts += 1
+        wake.turn, wake.steered, wake.unfinished = self.record.id, wake is not self.wakes[0], False
+        self._runtime.wakes.move(wake, "running")
 
     async def _ask_owner(self, action: Action, grant: Grant) -> bool:
         # The time that the owner takes is not the agent's.
@@ -220,10 +225,10 @@ class Turn:
         except BuzzError as error:
             raise _Withdrawn(error) from None
         if self._gives_way:
-            return TurnResult(stop_reason="cancelled", text="")
+            return CANCELLED
         self.record.session, self.record.workspace = session.id, str(grant.workspace)
         grant.wakes, grant.hops, grant.is_final = self.wakes, wake.hops, False
-        self._open = session, grant
+        self._open = _Open(session, grant)
         # Messages that came meanwhile can now be steered in.
         runtime.changes.notify("conversation", conversation.key)
         try:
@@ -248,7 +253,7 @@ class Turn:
 
     async def _prompt(self, session: Session, text: str) -> TurnResult:
         self._transcript.add("prompt", text)
-        chosen = _owners_choices(self._runtime, self.wakes[0])
+        chosen = owners_choices(self._runtime, self.wakes[0])
         result = await session.prompt(text, model=chosen.get("model"), thinking=chosen.get("effort"))
         record = self.record
         record.usage += result.usage
@@ -285,7 +290,7 @@ class Turn:
 
     async def _fail(self, error: Exception) -> None:
         if self._interruption:  # the agent had to be killed to make it stop
-            await self._settle(TurnResult(stop_reason="cancelled", text=""))
+            await self._settle(CANCELLED)
             return
         if not isinstance(error, BuzzError | OSError):
             logger.error("turn %s failed", self.record.id, exc_info=error)
@@ -303,7 +308,7 @@ class Turn:
     async def _cancel_when_interrupted(self) -> None:
         await self._interrupted.wait()
         if self._open:
-            await self._open[0].cancel()
+            await self._open.session.cancel()
         else:
             self._scope.cancel()
 
@@ -316,17 +321,3 @@ class Turn:
             if self._transcript.unsaved:
                 self._runtime.activity.save(self._transcript)
             await self._signals.flush()
-
-
-def wants_own_turn(runtime: Runtime, wake: Wake) -> bool:
-    return bool(_owners_choices(runtime, wake))
-
-
-def _owners_choices(runtime: Runtime, wake: Wake) -> dict[str, str]:
-    """What the owner's message asks of this agent for that turn alone, in tags of `[name, agent, value]`."""
-    community = runtime.communities.get(wake.community)
-    message = community.log.get(wake.cause) if community and wake.author == runtime.owner.pubkey else None
-    tags = message.event.tags if message else []
-    return {
-        tag[0]: tag[2] for tag in tags if tag[0] in ("model", "effort", "queue") and tag[1:-1] == [wake.agent]
-    }

@@ -1,6 +1,7 @@
 """One identity acting in one community. Everything in this package starts from a `Member`."""
 
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -60,6 +61,13 @@ class Member:
         return await self.publish(
             kind, tags if address is None else [["d", address], *tags], content, created_at
         )
+
+    async def retract(self, kind: int, address: str) -> bool:
+        """Delete an addressable event, even one dated ahead of this clock. False if there is none."""
+        if stored := self.community.log.current(self.pubkey, kind, address):
+            tags = [["a", f"{kind}:{self.pubkey}:{address}"], ["k", str(kind)]]
+            await self.publish(kinds.DELETION, tags, "", max(int(time.time()), stored.event.created_at))
+        return stored is not None
 
     async def update_profile(self, **fields: Any) -> None:
         """Set these fields of the kind 0, drop those given as `None`, and keep the rest."""

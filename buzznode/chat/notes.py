@@ -57,8 +57,5 @@ async def save(
 
 
 async def delete(member: Member, name: str) -> None:
-    stored = member.community.log.current(member.pubkey, kinds.NOTE, name)
-    if stored is None:
+    if not await member.retract(kinds.NOTE, name):
         raise BuzzError(f"you have no note called {name!r}")
-    tags = [["a", coordinate(member.pubkey, name)], ["k", str(kinds.NOTE)]]
-    await member.publish(kinds.DELETION, tags, created_at=max(int(time.time()), stored.event.created_at))

@@ -26,7 +26,7 @@ def describe(call: Json, workspace: Path, *, buzz: bool) -> Action:
         if cwd or not folder:
             return Action(kind="execute", title=title, command=command, cwd=cwd, detail=detail)
     if kind in ("read", "edit"):
-        named = [item.get("path") for item in objects(call.get("locations")) + _diffs(call)]
+        named = [item.get("path") for item in objects(call.get("locations")) + diffs_in(call)]
         named += [dig(arguments, key) for key in _PATH_ARGUMENTS if dig(arguments, key) is not None]
         paths = [path for name in named if (path := _absolute(name, workspace))]
         if paths and len(paths) == len(named):
@@ -47,12 +47,12 @@ def _absolute(name: Any, workspace: Path) -> Path | None:
     return workspace / name
 
 
-def _diffs(call: Json) -> list[Json]:
+def diffs_in(call: Json) -> list[Json]:
     return [item for item in objects(call.get("content")) if item.get("type") == "diff"]
 
 
 def _detail(call: Json) -> str:
-    if diffs := _diffs(call):
+    if diffs := diffs_in(call):
         detail = "\n".join(map(unified, diffs))
     else:
         detail = json.dumps(call["rawInput"], indent=2, ensure_ascii=False) if call.get("rawInput") else ""

@@ -124,9 +124,8 @@ class Adapter:
             return False
         # Without this, a message that comes just too late would start a turn that nobody waits for.
         only_if_busy = {"_meta": {"steering": {"idleBehavior": "promptRequired"}}}
-        return (await connection.request("_session/steering", prompt | only_if_busy)).get(
-            "outcome"
-        ) == "injected"
+        reply = await connection.request("_session/steering", prompt | only_if_busy)
+        return reply.get("outcome") == "injected"
 
     def usage(self, reply: Json) -> Usage:
         """The tokens of the turn that `reply` ended."""

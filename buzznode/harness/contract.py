@@ -104,6 +104,9 @@ class TurnResult(msgspec.Struct, frozen=True, kw_only=True):
     model: str | None = None
 
 
+CANCELLED = TurnResult(stop_reason="cancelled", text="")
+
+
 class Listener(Protocol):
     def on_update(self, update: dict[str, Any]) -> None:
         """The `update` of one ACP `session/update`. History replayed by a load never comes here."""
@@ -117,7 +120,10 @@ class Session(Protocol):
 
     id: str
     resumed: bool  # whether `resume_id` was reloaded, so that the agent remembers the conversation
-    context: tuple[int, int] | None  # tokens used and the window's size, as last reported
+
+    @property
+    def context(self) -> tuple[int, int] | None:
+        """The tokens used and the window's size, as last reported."""
 
     async def prompt(self, text: str, *, model: str | None = None, thinking: str | None = None) -> TurnResult:
         """Run a turn, with `model` and `thinking` for this turn alone if the agent lists them.

@@ -47,10 +47,6 @@ class Launcher:
         self.supervisor = Supervisor(home)
         self._finder = Finder(home, self.supervisor)
 
-    async def reap(self) -> None:
-        """End the processes that a killed node left behind."""
-        await self.supervisor.reap()
-
     @asynccontextmanager
     async def open(self, spec: SessionSpec, listener: Listener) -> AsyncIterator[Session]:
         """One conversation in a process of its own. Leaving the block ends the whole process tree.
@@ -62,9 +58,8 @@ class Launcher:
             raise AgentError(
                 f"{kind.title} never asks before it acts, so it runs only with permissions `trusted`."
             )
-        async with self._session(
-            kind, await self._finder.find(kind, spec.command), spec, listener
-        ) as session:
+        found = await self._finder.find(kind, spec.command)
+        async with self._session(kind, found, spec, listener) as session:
             yield session
 
     async def check(
@@ -106,6 +101,13 @@ class Launcher:
             thinking=session.choices.values(THINKING),
         )
 
+    async def is_installed(self, kind: AgentType) -> bool:
+        try:
+            await self._finder.find(kind)
+        except Missing:
+            return False
+        return True
+
     async def setup(self, type_key: str, archive: Path | None = None) -> Path:
         """Install the type's tested adapter in the home, from npm or `archive`, and return its program."""
         return await install(self._type(type_key), archive, self._finder, self.supervisor)
@@ -138,7 +140,7 @@ class Launcher:
                 connection = Connection(await stack.enter_async_context(spawning))
             except (OSError, CannotStart) as error:
                 raise AgentError(f"{kind.title} could not start. {error}") from None
-            nursery = await stack.enter_async_context(_background())
+            nursery = await stack.enter_async_context(_shielded_background())
             try:
                 session = AcpSession(kind, adapter, connection, listener, nursery)
                 await session.start()
@@ -148,7 +150,7 @@ class Launcher:
 
 
 @asynccontextmanager
-async def _background() -> AsyncIterator[trio.Nursery]:
+async def _shielded_background() -> AsyncIterator[trio.Nursery]:
     """A nursery that wraps no error of the block's in a group, and whose tasks run until the block ends.
 
     They outlast a cancellation, so that a caller that shields its cleanup still has a working session.
@@ -177,5 +179,4 @@ async def _background() -> AsyncIterator[trio.Nursery]:
 
 def _merged(found: Mapping[str, str], wanted: Mapping[str, str]) -> dict[str, str]:
     """A session's PATH goes ahead of the one that found the agent, which it still needs."""
-    paths = [wanted.get("PATH"), found.get("PATH") or os.environ.get("PATH", os.defpath)]
-    return {**found, **wanted, "PATH": os.pathsep.join(filter(None, paths))}
+    return {**found, **wanted, "PATH": os.pathsep.join(filter(None, (wanted.get("PATH"), found["PATH"])))}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -31,9 +30,9 @@ class Rule(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class ScriptedAgent(Agent):
-    def __init__(self, params: Json, script: str | None) -> None:
+    def __init__(self, params: Json) -> None:
         super().__init__(params)
-        self._script = self.settings.options.get("script", script)
+        self._script = self.settings.options.get("script")
         if self._script:
             self._rules()  # a bad script fails the start, not a turn
         self._record(system=self.system_prompt)
@@ -121,9 +120,8 @@ def _fill(value: Any, found: re.Match[str]) -> Any:
 
 
 def main(argv: list[str]) -> None:
-    """The one optional argument is a script, for a client that does not send the `script` option."""
-    serve(lambda params: ScriptedAgent(params, argv[0] if argv else None))
+    serve(ScriptedAgent)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main([])

@@ -13,7 +13,7 @@ from buzznode.harness import wire
 from buzznode.harness.adapter import Adapter, AgentType
 from buzznode.harness.choices import MODEL, THINKING, Choices
 from buzznode.harness.connection import Connection, Disconnected, Reply
-from buzznode.harness.contract import AgentError, Listener, TurnResult
+from buzznode.harness.contract import CANCELLED, AgentError, Listener, TurnResult
 from buzznode.harness.meter import Meter
 from buzznode.harness.turn import SILENCE_SECONDS, Turn
 from buzznode.harness.wire import Json, RpcError, dig, objects
@@ -40,7 +40,6 @@ class AcpSession:
     ) -> None:
         self.id = ""
         self.resumed = False
-        self.context: tuple[int, int] | None = None
         self.choices = Choices(connection)
         self._kind, self._adapter, self._spec = kind, adapter, adapter.spec
         self._connection, self._listener, self._nursery = connection, listener, nursery
@@ -52,6 +51,10 @@ class AcpSession:
         self._commands: set[str] = set()
         self._usual: dict[str, str | None] = {}
         nursery.start_soon(connection.serve, self._handle)
+
+    @property
+    def context(self) -> tuple[int, int] | None:
+        return self._meter.context
 
     async def start(self) -> None:
         """Shake hands, open or reload the conversation, and apply its settings."""
@@ -173,7 +176,7 @@ class AcpSession:
             async with self._deadline(REQUEST_SECONDS, "change its settings"):
                 await self._configure(wanted)
             if turn.cancelled:
-                return TurnResult(stop_reason="cancelled", text="")
+                return CANCELLED
             self._live = turn.prompted = True
             self._adapter.begin_turn()
             reply = self._connection.start("session/prompt", self._prompt_params(text))
@@ -257,7 +260,6 @@ class AcpSession:
         match update.get("sessionUpdate"):
             case "usage_update":
                 self._meter.observe(update)
-                self.context = self._meter.context
             case "config_option_update" | "current_mode_update":
                 self.choices.observe(update)
             case "available_commands_update":

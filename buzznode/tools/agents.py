@@ -1,7 +1,5 @@
 """Tools with which an agent passes work to itself, and proposes agents to its owner."""
 
-from contextlib import suppress
-
 import trio
 
 from buzznode.agents.drafts import Draft, Drafts
@@ -10,8 +8,6 @@ from buzznode.agents.prompts import quoted
 from buzznode.agents.sharing.text_rules import tidy
 from buzznode.chat.presence import check_picture
 from buzznode.errors import BuzzError
-from buzznode.harness.contract import Missing
-from buzznode.harness.discovery import Finder
 from buzznode.tools.files import read_bytes
 from buzznode.tools.table import ToolCall, tool
 
@@ -52,12 +48,10 @@ async def self_handoff(call: ToolCall, channel: str, text: str, thread: str | No
 async def agent_types(call: ToolCall) -> str:
     """List the types that `agent_create` and `agent_update` take, and whether each is installed here."""
     launcher = call.runner.launcher
-    finder, types = Finder(call.runner.home, launcher.supervisor), []
-    for kind in list(launcher.types.values()):
-        is_installed = False
-        with suppress(Missing):
-            is_installed = bool(await finder.find(kind))
-        types.append({"type": kind.key, "title": kind.title, "installed": is_installed})
+    types = [
+        {"type": kind.key, "title": kind.title, "installed": await launcher.is_installed(kind)}
+        for kind in list(launcher.types.values())
+    ]
     return quoted(types)
 
 

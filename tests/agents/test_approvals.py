@@ -9,12 +9,22 @@ from tests.support.node import on_request, reply, running_node
 
 STEPS = [{"run": ["touch", "ran", r"\1"]}, reply("ran it")]
 TOUCH = on_request(r"touch (\w+)", *STEPS, denied=[reply("not allowed")])
+RESUME = {"when": r"<approved>[\s\S]*touch ran (\w+)", "steps": STEPS}
 
 
 async def pending(node):
     (approval,) = await node.until(
         lambda: [a for a in node.runner.approvals.waiting() if a.state == "pending"]
     )
+    return approval
+
+
+async def expire(mock_clock, node):
+    """A request that timed out, in a turn that then ended."""
+    message = await node.send("@Doer touch one")
+    approval = await pending(node)
+    mock_clock.jump(APPROVAL_SECONDS + 1)
+    await node.wake_in(message, "answered")
     return approval
 
 
@@ -66,12 +76,9 @@ async def test_always_is_for_one_agent_and_can_be_revoked(node):
 
 
 async def test_an_unanswered_request_is_denied_and_can_be_approved_later(mock_clock, node):
-    await node.add_agent("Doer", {"when": r"<approved>[\s\S]*touch ran (\w+)", "steps": STEPS}, TOUCH)
-    message = await node.send("@Doer touch one")
-    approval = await pending(node)
-
-    mock_clock.jump(APPROVAL_SECONDS + 1)
-    await node.wake_in(message, "answered")
+    await node.add_agent("Doer", RESUME, TOUCH)
+    approval = await expire(mock_clock, node)
+    message = node.runner.wakes.get(approval.wake).cause
     assert ((await node.texts())[-1], files(node)) == ("not allowed", [])
     assert [each["state"] for each in await node.call("approval.list")] == ["expired"]
 
@@ -133,15 +140,6 @@ def test_what_needs_no_approval(tmp_path, kind, path, is_free):
 def test_no_rule_matches_a_command_that_does_more_than_its_words(tail):
     assert command_words("git status 'a b'") == ["git", "status", "a b"]
     assert command_words(f"git status {tail}") == []
-
-
-async def expire(mock_clock, node):
-    """A request that timed out, in a turn that then ended."""
-    message = await node.send("@Doer touch one")
-    approval = await pending(node)
-    mock_clock.jump(APPROVAL_SECONDS + 1)
-    await node.wake_in(message, "answered")
-    return approval
 
 
 async def test_a_late_approval_that_goes_unused_lapses(mock_clock, node):
@@ -207,3 +205,19 @@ def test_a_request_that_a_kill_cut_off_is_one_request_and_runs_once(node_process
     gate.touch()
 
     assert (node.settle(), node.call("approval.list"), node.texts()[1:]) == ([], [], ["ran it"])
+
+
+async def test_a_late_approval_survives_another_request_made_as_it_is_given(mock_clock, node, monkeypatch):
+    await node.add_agent("Doer", RESUME, TOUCH)
+    approval, usual = await expire(mock_clock, node), node.runner.wake
+
+    async def slowly(*arguments, **options):
+        await node.send("@Doer touch two")
+        await pending(node)
+        return await usual(*arguments, **options)
+
+    monkeypatch.setattr(node.runner, "wake", slowly)
+    await node.call("approval.decide", approval=approval.id, allow=True)
+
+    await node.call("wake.settle")
+    assert files(node) == ["one", "ran"]

@@ -12,10 +12,9 @@ from buzznode.community.replication import replicate
 from buzznode.harness.connection import Connection
 from buzznode.store.database import Database
 from buzznode.store.entry import Origin
+from tests.agents.echo import ECHO, start_slow_turn
 from tests.support.community import enrol
-from tests.support.node import on_request, reply
-
-ECHO = on_request(r"(\w+)\"", reply(r"heard \1"))
+from tests.support.node import on_request
 
 
 def fail_once(monkeypatch, holder, name):
@@ -50,9 +49,7 @@ async def test_a_fault_settles_its_own_wake_and_the_next_one_runs(node, monkeypa
 
 
 async def test_a_message_that_cannot_be_steered_in_gets_its_own_turn(node, monkeypatch, tmp_path):
-    await node.add_agent("Echo", on_request("slow", {"wait_for": str(tmp_path / "go")}, reply()), ECHO)
-    root = await node.send("@Echo slow")
-    await node.until(lambda: any(each.can_steer for each in node.runner.lanes.turns.values()))
+    root = await start_slow_turn(node, tmp_path / "go")
 
     async def failing(*arguments):
         (tmp_path / "go").touch()
@@ -61,7 +58,7 @@ async def test_a_message_that_cannot_be_steered_in_gets_its_own_turn(node, monke
     monkeypatch.setattr(turn, "steering_text", failing)
     await node.ask("@Echo extra", reply_to=root)
 
-    assert (await node.texts())[2:] == ["done", "heard extra"]
+    assert (await node.texts())[2:] == ["heard slow", "heard extra"]
 
 
 async def test_a_fault_in_ending_a_process_does_not_end_the_node(node, monkeypatch):

@@ -10,10 +10,9 @@ from buzznode.agents.conversation import IDLE_SECONDS
 from buzznode.agents.memory import Memory
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
+from tests.agents.echo import ECHO, start_slow_turn
 from tests.support.community import enrol, publish, visible
 from tests.support.node import on_request, reply, running_node
-
-ECHO = on_request(r"(\w+)\"", reply(r"heard \1"))
 
 
 def history(prompt):
@@ -91,10 +90,8 @@ async def test_compact_and_new(node):
     assert len(set(await sessions(node))) == 2
 
 
-async def test_the_owners_commands_are_obeyed_without_a_prompt(node):
-    await node.add_agent("Echo", on_request("hang", {"pause": 600}), ECHO)
-    root = await node.send("@Echo hang")
-    await node.until(lambda: any(turn.can_steer for turn in node.runner.lanes.turns.values()))
+async def test_the_owners_commands_are_obeyed_without_a_prompt(node, tmp_path):
+    root = await start_slow_turn(node, tmp_path / "never")
 
     await node.ask("@Echo !cancel", reply_to=root)
     await node.wake_in(root, "interrupted")
@@ -122,15 +119,6 @@ async def test_processes_start_on_demand_and_stop_when_idle(mock_clock, node):
     mock_clock.jump(IDLE_SECONDS + 1)
     await node.until(lambda: not processes(node))
     assert set(psutil.Process().children(recursive=True)) <= before
-
-
-async def start_slow_turn(node, gate, **settings):
-    await node.add_agent(
-        "Echo", on_request("slow", {"wait_for": str(gate)}, reply("heard slow")), ECHO, **settings
-    )
-    root = await node.send("@Echo slow")
-    await node.until(lambda: any(turn.can_steer for turn in node.runner.lanes.turns.values()))
-    return root
 
 
 @pytest.mark.parametrize(("mode", "meanwhile", "turns"), [("steer", "running", 1), ("queue", "queued", 2)])

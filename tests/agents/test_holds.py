@@ -17,10 +17,8 @@ def mention(node, author, agent, text="hello", age=0):
 
 
 async def test_a_strangers_mention_is_held_where_they_can_see_it_and_released_alone(node):
-    agent, teammate = (
-        await node.add_agent("Echo", on_request("", reply("heard"))),
-        await enrol(node.community),
-    )
+    agent = await node.add_agent("Echo", on_request("", reply("heard")))
+    teammate = await enrol(node.community)
     first, second = mention(node, teammate, agent, "one"), mention(node, teammate, agent, "two")
     for event in (first, second):
         await node.community.publish(event)

@@ -14,6 +14,7 @@ from tests.support.node import on_request, reply, running_node
 
 WORK = {"write": "begun.txt", "text": "x"}
 HANG = {"pause": 600}
+RESUME = {"when": "<resumed>", "steps": [reply("resumed")]}
 
 
 @pytest.fixture(autouse=True)
@@ -99,9 +100,7 @@ async def test_retries_wait_longer_each_time(node, monkeypatch):
 
 
 async def test_a_turn_that_has_changed_something_is_not_repeated_unasked(node):
-    await node.add_agent(
-        "Frail", {"when": "<resumed>", "steps": [reply("finished")]}, on_request("", WORK, {"exit": 3})
-    )
+    await node.add_agent("Frail", RESUME, on_request("", WORK, {"exit": 3}))
     message = await node.ask("@Frail hello")
     assert (node.wakes(message)[0].state, len(node.prompts("Frail"))) == ("failed", 1)
 
@@ -136,7 +135,7 @@ async def test_a_restart_settles_each_turn_by_how_far_it_had_come(tmp_path):
     async with running_node(tmp_path) as node:
         await node.add_agent(
             "Echo",
-            {"when": "<resumed>", "steps": [reply("resumed")]},
+            RESUME,
             on_request("thinking", {"wait_for": str(tmp_path / "go")}, reply("thought")),
             on_request("working", WORK, HANG),
             on_request("replied", reply("replied"), HANG),
@@ -170,7 +169,7 @@ async def test_a_reply_that_may_not_have_been_the_last_leaves_the_turn_resumable
     async with running_node(tmp_path) as node:
         await node.add_agent(
             "Echo",
-            {"when": "<resumed>", "steps": [reply("resumed")]},
+            RESUME,
             on_request("first", {"wait_for": str(tmp_path / "go")}, reply("about the first"), HANG),
         )
         first = await node.send("@Echo first")
@@ -196,7 +195,7 @@ async def test_a_reply_that_may_not_have_been_the_last_leaves_the_turn_resumable
 async def test_a_turn_that_fails_after_a_first_word_can_be_resumed(node):
     await node.add_agent(
         "Frail",
-        {"when": "<resumed>", "steps": [reply("finished")]},
+        RESUME,
         on_request("", reply("on it"), {"exit": 3}),
     )
     message = await node.ask("@Frail hello")
@@ -204,7 +203,7 @@ async def test_a_turn_that_fails_after_a_first_word_can_be_resumed(node):
     await node.call("wake.act", action="resume", wakes=[node.wakes(message)[0].id])
 
     await node.call("wake.settle")
-    assert (await node.texts())[-1] == "finished"
+    assert (await node.texts())[-1] == "resumed"
 
 
 async def test_pressing_post_twice_posts_once(node):

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from buzznode.agents import decisions
 from buzznode.attention.sources import RESTART_SECONDS, STEADY_SECONDS
 from buzznode.community.community import founding_event
 from buzznode.errors import BuzzError
@@ -226,7 +227,7 @@ async def test_a_source_goes_on_with_the_chain_of_the_turn_that_started_it(rig):
     assert await rig.history("state") == ["silent", "held"]
 
     (held,) = rig.runner.wakes.open.values()
-    await rig.runner.release(held)
+    await decisions.release(rig.runner, held)
     await rig.idle()
     assert outputs(rig) == ["first", "a", "b", "c"]
 

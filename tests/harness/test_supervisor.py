@@ -78,12 +78,12 @@ async def test_reap_ends_what_a_killed_node_left_and_spares_a_living_one(launche
     try:
         async with node.stdout:
             pids = (await node.stdout.receive_some()).decode()
-        await launcher.reap()
+        await launcher.supervisor.reap()
     finally:
         node.kill()
         await node.wait()
     assert alive(pids) == [True] * 4
-    await launcher.reap()
+    await launcher.supervisor.reap()
     assert alive(pids) == [False] * 4
     assert running(bystander.pid)
     assert list((home.path / "processes").iterdir()) == []
@@ -95,7 +95,7 @@ async def test_reap_spares_a_process_that_inherited_an_id(launcher, home, bystan
     records.mkdir(parents=True)
     (records / "BUZZ_TREE_OLD").write_bytes(msgspec.json.encode(Tree("BUZZ_TREE_OLD", earlier, earlier)))
     (records / "BUZZ_TREE_TORN").write_text('{"mark": ')
-    await launcher.reap()
+    await launcher.supervisor.reap()
     assert running(bystander.pid)
     assert list(records.iterdir()) == []
 

@@ -14,7 +14,7 @@ from buzznode.agents.conversation import state_dir_of
 from buzznode.agents.registry import Agent
 from buzznode.agents.runner import Runner
 from buzznode.agents.sharing import catalog
-from buzznode.agents.teams import Teams, retract
+from buzznode.agents.teams import Teams
 from buzznode.chat import channels
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
@@ -156,7 +156,7 @@ async def set_archived(owner: Member, agent: Member, *, archived: bool) -> None:
 
 
 async def _delete_record(owner: Member, agent: Member) -> None:
-    await retract(owner, kinds.AGENT_RECORD, agent.pubkey)
+    await owner.retract(kinds.AGENT_RECORD, agent.pubkey)
 
 
 def _check_gone(owner: Member, agent: Member) -> None:

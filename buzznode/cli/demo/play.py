@@ -5,6 +5,7 @@ from typing import Literal
 
 import trio
 
+from buzznode.agents import decisions
 from buzznode.cli.demo.stage import CHANNEL, ask
 from buzznode.cli.local_node import as_json_data
 from buzznode.cli.messages import show_messages, wake_text
@@ -92,7 +93,7 @@ class Play:
                 break
             if self._headless:
                 say(f"You approve: {request.summary}", err=True)
-                await runner.decide(request.id, allow=True)
+                await decisions.decide(runner, request.id, allow=True)
             else:
                 say(f"Allow or deny it in the browser: {request.summary}", err=True)
             while request.state == "pending":

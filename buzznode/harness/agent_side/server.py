@@ -132,12 +132,8 @@ class _Server:
                 self._agent.configure(params["configId"], params["value"])
                 return {"configOptions": self._agent.config_options()}
             case "_session/steering":
-                turn = self._turn
-                return {
-                    "outcome": "injected"
-                    if turn and turn.steer(_text(params["prompt"]))
-                    else "promptRequired"
-                }
+                is_taken = (turn := self._turn) and turn.steer(_text(params["prompt"]))
+                return {"outcome": "injected" if is_taken else "promptRequired"}
             case "session/prompt":
                 raise RpcError(wire.INVALID_PARAMS, "there is no idle session")
         raise RpcError(wire.UNKNOWN_METHOD, "Method not found")

@@ -59,17 +59,17 @@ def write(turn: Turn, path: Path, text: str) -> Outcome:
 
 def change(turn: Turn, path: Path, old: str | None, new: str, work: Callable[[], Outcome]) -> Outcome:
     diff = {"type": "diff", "path": str(path), "oldText": old, "newText": new}
-    return with_leave(turn, work, title=f"Edit {path.name}", kind="edit", content=[diff])
+    return if_permitted(turn, work, title=f"Edit {path.name}", kind="edit", content=[diff])
 
 
 def run(turn: Turn, command: str | list[str], cwd: Path) -> Outcome:
     """Run a shell line, or a program with its arguments."""
     line = command if isinstance(command, str) else shlex.join(command)
     shown = {"command": line, "cwd": str(cwd)}
-    return with_leave(turn, lambda: _run(turn, command, cwd), title=line, kind="execute", rawInput=shown)
+    return if_permitted(turn, lambda: _run(turn, command, cwd), title=line, kind="execute", rawInput=shown)
 
 
-def with_leave(turn: Turn, work: Callable[[], Outcome], **description: Any) -> Outcome:
+def if_permitted(turn: Turn, work: Callable[[], Outcome], **description: Any) -> Outcome:
     call = turn.begin_call(**description)
     try:
         outcome = work() if turn.permitted(call) else Outcome("denied", "The owner did not allow this.")

@@ -33,7 +33,7 @@ class ReadFile(msgspec.Struct):
                 text += f"\n[The file goes on from line {self.line + max(1, len(text.splitlines()) - 1)}.]"
             return Outcome("done", text or "[Nothing is there.]")
 
-        return tools.with_leave(
+        return tools.if_permitted(
             turn, read, title=f"Read {path.name}", kind="read", locations=[{"path": str(path)}]
         )
 
@@ -163,7 +163,7 @@ class Toolbox:
                 return Outcome("failed", str(error))
             return Outcome("done" if ok else "failed", text[:MAX_READ_CHARS])
 
-        return tools.with_leave(turn, call, title=f"{server}: {name}", kind="other", rawInput=arguments)
+        return tools.if_permitted(turn, call, title=f"{server}: {name}", kind="other", rawInput=arguments)
 
 
 def _function(name: str, description: str, schema: Json) -> Json:

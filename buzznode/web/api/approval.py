@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from buzznode.agents import decisions
 from buzznode.agents.approvals import Approval, ApprovalRule, State
 from buzznode.agents.policy import command_words
 from buzznode.web.api import Call, operation
@@ -25,7 +26,7 @@ async def list_(call: Call) -> list[dict[str, Any]]:
 @operation
 async def decide(call: Call, approval: int, allow: bool, always: str | None = None) -> State:
     """`granted` means that its turn had gone, and the agent is to take the work up again."""
-    return (await call.node.runner.decide(approval, allow=allow, always=always)).state
+    return (await decisions.decide(call.node.runner, approval, allow=allow, always=always)).state
 
 
 @operation

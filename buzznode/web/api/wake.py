@@ -2,6 +2,7 @@
 
 from typing import Any, Literal
 
+from buzznode.agents import decisions
 from buzznode.agents.holds import HELD_EMOJI
 from buzznode.agents.wakes import State, Wake
 from buzznode.errors import BuzzError
@@ -12,6 +13,13 @@ from buzznode.web.api import Call, operation
 from buzznode.web.api.agent import name_of
 
 Action = Literal["release", "retry", "resume", "dismiss", "post"]
+_ACTIONS = {
+    "release": decisions.release,
+    "retry": decisions.retry,
+    "resume": decisions.retry,
+    "dismiss": decisions.dismiss,
+    "post": decisions.post,
+}
 
 
 def actions_for(wake: Wake) -> list[Action]:
@@ -81,12 +89,9 @@ async def act(
     for wake in chosen:
         if action not in actions_for(wake):
             raise BuzzError(f"wake {wake.id} is {wake.state}, so you cannot {action} it")
-    perform = {"release": runner.release, "dismiss": runner.dismiss, "post": runner.post}.get(
-        action, runner.retry
-    )
     for wake in chosen:
         if action in actions_for(wake):  # renewing a budget lets go of that agent's others too
-            await perform(wake)
+            await _ACTIONS[action](runner, wake)
     return [wake.id for wake in chosen]
 
 

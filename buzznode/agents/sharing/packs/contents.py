@@ -26,6 +26,9 @@ class File(NamedTuple):
 
 class Contents:
     def __init__(self, files: dict[str, File]) -> None:
+        for name in files:  # those of a pack that came from another node were never a folder's
+            if not name.isprintable() or _leads_outside(name):
+                raise BuzzError(f"a pack cannot have a file called {name!a}")
         self.files = files
 
     def digest(self) -> str:
@@ -37,7 +40,7 @@ class Contents:
     def locate(self, reference: str) -> str | None:
         """The name here of a file that the pack refers to, as macOS or Windows would find it."""
         path = unicodedata.normalize("NFC", reference).replace("\\", "/")
-        if path.startswith("/") or path[1:2] == ":" or ".." in path.split("/"):
+        if _leads_outside(path):
             raise BuzzError(f"the path {reference!r} leads outside the pack")
         path = posixpath.normpath(path)
         alike = (name for name in self.files if name.casefold() == path.casefold())
@@ -63,6 +66,11 @@ class Contents:
             draft.rename(folder)
         except OSError as error:
             raise BuzzError(f"cannot write to {draft}: {error.strerror}") from None
+
+
+def _leads_outside(path: str) -> bool:
+    parts = path.replace("\\", "/").split("/")
+    return (bool(path) and not parts[0]) or path[1:2] == ":" or ".." in parts
 
 
 def read_folder(folder: Path) -> Contents:
