@@ -37,6 +37,7 @@ def test_mistakes_get_a_message_and_no_traceback(node_process):
         ("agent", "add", "Pi", "--type", "pi"): "--permissions trusted",
         ("agent", "add", "X", "--type", "nonesuch"): "no agent type 'nonesuch'",
         ("agent", "stop", "Nobody"): "no agent called 'Nobody'",
+        ("agent", "move", "Nobody"): "then sync or exchange",
         ("member", "add", NPUB[:-1]): "mistyped or cut short",
         ("member", "add", nip19.encode("nsec", bytes(32))): "that is a secret key",
         ("member", "add", NPUB, "--allow", "Nobody"): "no agent called 'Nobody'",
@@ -134,3 +135,16 @@ def test_an_exported_key_opens_with_the_passphrase_for_files(node_process):
     node_process.run("key", "export", "key.txt")
 
     assert node_process.json("init", "--key-file", "key.txt", "--home", "second")["owner"] == owner
+
+
+@pytest.mark.slow
+def test_signing_in_runs_a_program_that_is_not_on_the_path(node_process):
+    node_process.run("init")
+    goose = node_process.folder / ".local/bin/goose"
+    goose.parent.mkdir(parents=True)
+    goose.write_text('#!/bin/sh\nread answer; echo "$1 $answer ${BUZZNODE_PASSPHRASE-no secret}"; exit 3\n')
+    goose.chmod(0o755)
+
+    signed = node_process.run("agent", "sign-in", "goose", stdin="typed\n", status=3)
+
+    assert signed.stdout == "configure typed no secret\n"

@@ -98,7 +98,12 @@ async def _bring_here(runner: Runner, shelf: Shelf, reference: str) -> list[str]
     news = []
     for handover in found.values():
         news += await _take_up(runner, shelf, handover)
-    agent = runner.agents.find(reference)
+    try:
+        agent = runner.agents.find(reference)
+    except BuzzError:
+        raise BuzzError(
+            f"no agent called {reference!r} has arrived; move it from its home, then sync or exchange"
+        ) from None
     for community in runner.agents.communities_of(agent):
         news += await _claim(runner, agent, community, found.get(community.id))
     for handover in found.values():  # the key has no more business in the log

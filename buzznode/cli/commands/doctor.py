@@ -17,6 +17,8 @@ def command() -> None:
 def _check_text(check: dict[str, Any]) -> str:
     found = check["readiness"]
     lines = [found["found"], found["fix"] and f"Fix: {found['fix']}"]
+    if found["state"] == "signed_out" and check["type"] != "local":
+        lines.append(f"`buzznode agent sign-in {check['type']}` starts its sign-in.")
     lines += [
         f"{name.capitalize()}: {', '.join(found[name][:12])}"
         for name in ("models", "thinking")

@@ -6,6 +6,7 @@ from contextlib import suppress
 import trio
 
 from buzznode.errors import BuzzError
+from buzznode.harness.adapter import Launch
 from buzznode.harness.supervisor import Child
 from buzznode.tasks import background
 from buzznode.web.api import Call, operation
@@ -13,6 +14,12 @@ from buzznode.web.api import Call, operation
 SIGN_IN_SECONDS = 15 * 60
 
 _attempts: dict[str, Child] = {}
+
+
+@operation
+async def launch(call: Call, type: str) -> Launch:
+    """For a command to run in its own terminal."""
+    return await call.node.runner.launcher.sign_in_launch(type)
 
 
 @operation

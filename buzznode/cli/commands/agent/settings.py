@@ -17,7 +17,7 @@ from buzznode.cli.asking import api_key
 from buzznode.cli.base import json_option, stacked
 from buzznode.cli.client import call
 from buzznode.cli.commands.agent.group import agent_argument, command
-from buzznode.cli.output import say, show, table
+from buzznode.cli.output import show, table
 
 _settings_options = stacked(
     click.option("--command", metavar="CMD", help="The command that starts it; needed for type acp."),
@@ -148,35 +148,3 @@ def show_(agent: str) -> None:
 def allow(agent: str, member: str, revoke: bool) -> None:
     """Let another member address an agent."""
     call("agent.allow", agent=agent, member=member, allowed=not revoke)
-
-
-@command.command()
-@click.argument("type")
-@click.option(
-    "--archive", metavar="FILE", type=local_path, help="Install from this archive, with no network."
-)
-def setup(type: str, archive: str | None) -> None:
-    """Install the tested ACP adapter of a type into the node's home."""
-    if archive is None:
-        say("Fetching it with npm, which can take minutes. With no network, use --archive.", err=True)
-    say(f"Installed {call('node.setup', type=type, archive=archive)}")
-
-
-@command.command()
-@click.argument("type", required=False)
-@click.option("--model", help="For agents of TYPE that name none. Empty clears it.")
-@click.option("--thinking", metavar="LEVEL")
-@click.option(
-    "--hop-limit", type=click.IntRange(1), metavar="N", help="Turns since a person spoke. Default: 24."
-)
-@json_option
-def defaults(**given: Any) -> None:
-    """Show or change what holds for all agents on this device."""
-
-    def as_text(device: dict[str, Any]) -> str:
-        rows = (
-            [key, each["model"] or "-", each["thinking"] or "-"] for key, each in device["defaults"].items()
-        )
-        return f"Hop limit: {device['hop_limit']}\n{table(['type', 'model', 'thinking'], rows)}".rstrip()
-
-    show(call("agent.device", **given), as_text)
