@@ -47,3 +47,12 @@ def test_the_story_in_the_docs_plays_and_a_bad_one_is_named(presenter, tmp_path)
     assert "A hive is a home for bees." in presenter.run("demo", "--headless", "--script", "good.toml").stdout
     assert not list(tmp_path.glob("buzznode-*"))
     assert "`title`" in presenter.run("demo", "--headless", "--script", "bad.toml", status=1).stderr
+
+
+@pytest.mark.slow
+def test_a_scene_that_mentions_nobody_is_pointed_out(presenter, tmp_path):
+    (tmp_path / "typo.toml").write_text(
+        'scenes = [{ you = "@Giude hello" }]\nagents = [{ name = "Guide", rules = [] }]'
+    )
+
+    assert "@Giude names no member" in presenter.run("demo", "--headless", "--script", "typo.toml").stderr

@@ -9,7 +9,7 @@ from buzznode.agents import decisions
 from buzznode.cli.demo.stage import CHANNEL, ask
 from buzznode.cli.local_node import as_json_data
 from buzznode.cli.messages import show_messages, wake_text
-from buzznode.cli.output import say
+from buzznode.cli.output import say, warn
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
@@ -54,7 +54,9 @@ class Play:
             await self.switch_link(scene.link)
         for speaker, text in ((self._host, scene.you), (self._guest, scene.teammate)):
             if speaker and text:
-                await ask(speaker, "message.send", channel=CHANNEL, text=text)
+                sent = await ask(speaker, "message.send", channel=CHANNEL, text=text)
+                if sent["warning"]:
+                    warn([sent["warning"]])
         for agent, timer in scene.ring.items():
             await self._ring(agent, timer)
         await self._sync()
