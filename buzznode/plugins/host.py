@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from typing import Any, TypeVar
 
@@ -23,17 +22,15 @@ from buzznode.harness.adapter import AgentType
 from buzznode.harness.connection import Disconnected
 from buzznode.harness.wire import RpcError
 from buzznode.plugins.calls import ToolCall
-from buzznode.plugins.containment import Containment
 from buzznode.plugins.discovery import BUNDLED
 from buzznode.plugins.processes import Processes
+from buzznode.plugins.registrations import SWITCHED_OFF, Operation, Registrations, Task
 from buzznode.plugins.sources import Source, provider_of
 from buzznode.plugins.storage import Settings, Store
 from buzznode.plugins.tabs import Tab
 from buzznode.tools import table
 
 S = TypeVar("S", bound=msgspec.Struct)
-Task = Callable[[], Awaitable[object]]
-Operation = Callable[..., Awaitable[Any]]
 
 _TOOL_NAME = re.compile(r"[a-z]+(_[a-z]+)*")  # what the harness knows for one of the node's own tools
 
@@ -45,19 +42,6 @@ class Plugin:
     description: str
     setup: Callable[["Host"], None]  # registers things and returns; lasting work goes in `Host.add_task`
     processes: tuple[str, ...] = ()  # the programs that it may start
-
-
-@dataclass
-class Registrations:
-    """The loader's side of a `Host`."""
-
-    name: str
-    origin: str  # `bundled`, a path, or a package's name
-    containment: Containment
-    undo: ExitStack = field(default_factory=ExitStack)
-    tasks: list[Task] = field(default_factory=list)
-    operations: dict[str, Operation] = field(default_factory=dict)
-    tabs: list[Tab] = field(default_factory=list)
 
 
 class Host:
@@ -97,7 +81,6 @@ class Host:
             return await self._own.containment.call(f"the tool {name}", answer)
 
         tool = table.Tool(contained, name, acts=acts)
-        assert tool.listing  # a signature with no schema must fail here, and not in every agent's list
         self._toolbox.add(tool)
         self._own.undo.callback(self._toolbox.remove, name)
 
@@ -116,7 +99,7 @@ class Host:
 
     def add_guide(self, topic: str, markdown: str) -> None:
         """A topic for the agents' `buzz_help`. Its first line is its title."""
-        self._register(self._toolbox.guides, topic, markdown.strip() or topic, "a guide topic")
+        self._register(self._toolbox.guides, topic.lower(), markdown.strip() or topic, "a guide topic")
 
     def show_attention(self) -> None:
         """Say that this plugin shows the owner what agents watch. Without one that does, no watch runs."""
@@ -147,7 +130,7 @@ class Host:
     def add_tab(self, tab: Tab) -> None:
         self._own.tabs.append(tab)
 
-    def settings(self, shape: type[S], check: Callable[[S], None] = lambda settings: None) -> Settings[S]:
+    def settings(self, shape: type[S], check: Callable[[S], object] = lambda settings: None) -> Settings[S]:
         """Every field needs a default. `check` refuses by raising `BuzzError`. A `Tab` shows them."""
         shape()
         return Settings(Store(self._runner.db, f"{self.name}/settings"), shape, check)
@@ -190,7 +173,7 @@ class Host:
         Raises `LaneFull` when the agent has too many waiting.
         """
         agent, within, channel = self._reach(agent, community, channel)
-        source = wake_source(self.name)
+        source = self._own.wake_source
         wake = await self._runner.wake(agent, within, source=source, text=text, channel=channel, root=root)
         if self._own.containment.is_closed:  # while the wake was being written
             self._runner.withdraw([wake], SWITCHED_OFF)
@@ -223,10 +206,3 @@ class Host:
             raise BuzzError(f"there is already {what} called {name}")
         registry[name] = value
         self._own.undo.callback(registry.pop, name)
-
-
-SWITCHED_OFF = "Its plugin was switched off."
-
-
-def wake_source(plugin: str) -> str:
-    return f"plugin:{plugin}"

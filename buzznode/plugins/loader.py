@@ -15,8 +15,9 @@ from buzznode.errors import BuzzError
 from buzznode.plugins.calls import OwnerCall
 from buzznode.plugins.containment import Containment
 from buzznode.plugins.discovery import BUNDLED, Found, discover
-from buzznode.plugins.host import SWITCHED_OFF, Host, Plugin, Registrations, wake_source
-from buzznode.plugins.tabs import Section, Tab
+from buzznode.plugins.host import Host, Plugin
+from buzznode.plugins.registrations import SWITCHED_OFF, WAKE_PREFIX, Registrations
+from buzznode.plugins.tabs import ShownTab, draw_tab
 from buzznode.store.settings import put_setting, read_setting
 from buzznode.tools.signature import checked_arguments
 from buzznode.tools.table import Toolbox
@@ -33,21 +34,12 @@ class PluginStatus(msgspec.Struct):
     error: str = ""  # its latest fault
 
 
-class ShownTab(msgspec.Struct):
-    plugin: str
-    title: str
-    sections: list[Section] = []
-    fields: dict[str, Any] = {}  # the JSON Schema of each setting
-    values: dict[str, Any] = {}
-    error: str = ""
-
-
 class Plugins:
     def __init__(self, runner: Runner, toolbox: Toolbox, attention: Attention) -> None:
         self._runner = runner
         self._attention = attention
         self._is_settled = False
-        self._parts = (runner, toolbox, attention)
+        self._toolbox = toolbox
         self._disabled = read_setting(runner.db, _DISABLED, set[str], self._not_bundled) or set()
         self._found: dict[str, Found] | None = None
         self._tried: dict[str, Registrations] = {}  # those that are on, and those that failed to load
@@ -100,7 +92,7 @@ class Plugins:
             self._disabled = disabled
             self.load()[name] = found  # only now, so that a plugin that hangs can still be switched off
             if not on and name in self._tried:
-                _unload(self._tried.pop(name))
+                self._tried.pop(name).unload()
                 self._attention.reconcile()  # at once, or its sources' ends would count as failures
             elif on and name not in [own.name for own in self._loaded()]:
                 self._start_tasks(self._load(found))
@@ -130,7 +122,7 @@ class Plugins:
             for tab in own.tabs:
                 if tab.per_agent == (agent is not None):
                     try:
-                        draw = partial(_draw, own.name, tab, agent, community)
+                        draw = partial(draw_tab, own.name, tab, agent, community)
                         shown.append(await own.containment.call(f"the tab {tab.title}", draw))
                     except BuzzError as error:
                         shown.append(ShownTab(own.name, tab.title, error=str(error)))
@@ -179,11 +171,11 @@ class Plugins:
             self._plugins[found.name] = plugin
             if iscoroutinefunction(plugin.setup):
                 raise BuzzError("`setup` must not be async; give `host.add_task` what has to wait")
-            plugin.setup(Host(plugin, own, *self._parts))
+            plugin.setup(Host(plugin, own, self._runner, self._toolbox, self._attention))
         except KeyboardInterrupt:
             raise
         except BaseException as error:
-            _unload(own)
+            own.unload()
             containment.report("loading", error)
         return own
 
@@ -194,11 +186,11 @@ class Plugins:
 
     async def _settle(self) -> None:
         """End what was left by plugins that are no longer loaded."""
-        loaded = {wake_source(own.name) for own in self._loaded()}
+        loaded = {own.wake_source for own in self._loaded()}
         orphans = [
             wake
             for wake in self._runner.wakes.open.values()
-            if wake.source.startswith(wake_source("")) and wake.source not in loaded
+            if wake.source.startswith(WAKE_PREFIX) and wake.source not in loaded
         ]
         if orphans:
             self._runner.withdraw(orphans, SWITCHED_OFF)
@@ -213,22 +205,6 @@ class Plugins:
         if plugin:
             status.description, status.processes = plugin.description, plugin.processes
         return status
-
-
-async def _draw(plugin: str, tab: Tab, agent: Agent | None, community: str) -> ShownTab:
-    shown = ShownTab(plugin, tab.title)
-    if tab.view:
-        shown.sections = msgspec.convert(msgspec.to_builtins(await tab.view(agent, community)), list[Section])
-    if tab.settings:
-        _, definitions = msgspec.json.schema_components([tab.settings.shape])
-        shown.fields = definitions[tab.settings.shape.__name__]["properties"]
-        shown.values = msgspec.structs.asdict(tab.settings.get(agent))
-    return shown
-
-
-def _unload(own: Registrations) -> None:
-    own.containment.close()
-    own.undo.close()
 
 
 def _unknown(name: str) -> BuzzError:

@@ -47,7 +47,7 @@ class Store:
 class Settings(Generic[S]):
     """A record that the owner edits: one for the device, or one for each agent."""
 
-    def __init__(self, store: Store, shape: type[S], check: Callable[[S], None]) -> None:
+    def __init__(self, store: Store, shape: type[S], check: Callable[[S], object]) -> None:
         self.shape = shape
         self._store = store
         self._check = check

@@ -41,3 +41,23 @@ class Tab:
     per_agent: bool = False  # among each agent's settings, rather than the plugin's
     settings: Settings[Any] | None = None  # drawn as a form
     view: View | None = None
+
+
+class ShownTab(msgspec.Struct):
+    plugin: str
+    title: str
+    sections: list[Section] = []
+    fields: dict[str, Any] = {}  # the JSON Schema of each setting
+    values: dict[str, Any] = {}
+    error: str = ""
+
+
+async def draw_tab(plugin: str, tab: Tab, agent: Agent | None, community: str) -> ShownTab:
+    shown = ShownTab(plugin, tab.title)
+    if tab.view:
+        shown.sections = msgspec.convert(msgspec.to_builtins(await tab.view(agent, community)), list[Section])
+    if tab.settings:
+        _, definitions = msgspec.json.schema_components([tab.settings.shape])
+        shown.fields = definitions[tab.settings.shape.__name__]["properties"]
+        shown.values = msgspec.structs.asdict(tab.settings.get(agent))
+    return shown

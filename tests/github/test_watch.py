@@ -14,8 +14,7 @@ ID = f"github-{sha256(URL.encode()).hexdigest()[:40]}"
 
 
 async def watch(rig, url=URL, *, interest="ship", root=None):
-    if interest not in (await rig.tool("interest_list"))["interests"]:
-        await rig.tool("interest_set", id=interest, instructions="Get it merged.", expected_state=ABSENT)
+    await rig.desk().set_interest(interest, "Get it merged.")
     answer = await rig.tool_text("github_watch_pr", within=(rig.general, root), url=url, interest=interest)
     await rig.idle()
     return answer
@@ -25,8 +24,7 @@ async def minutes(rig, count):
     """The text of each wake in that time."""
     before = len(rig.turns)
     await rig.advance(60 * count, step=60)
-    prompts = [turn.prompt for turn in rig.turns[before:]]
-    return [html.unescape(text.partition("<watch-output>\n")[2].partition("\n</")[0]) for text in prompts]
+    return [html.unescape(turn.output) for turn in rig.turns[before:]]
 
 
 async def set_rules(rig, rules, otherwise="wake"):

@@ -8,9 +8,9 @@ from msgspec import Struct
 from buzznode.plugins.api import Agent, Button, BuzzError, Host, Item, OwnerCall, Section, Settings, Tab
 from buzznode.plugins.github.gh import Gh
 from buzznode.plugins.github.links import Link, parse_link
+from buzznode.plugins.github.pulls import POLL_SECONDS, Pull, Pulls
 from buzznode.plugins.github.records import Details, Level, State
 from buzznode.plugins.github.rules import Authors, policy_of
-from buzznode.plugins.github.store import POLL_SECONDS, Pull, Pulls
 
 ACCOUNT_QUERY = "query Account { viewer { login } }"
 

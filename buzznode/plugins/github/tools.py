@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from buzznode.plugins.api import BuzzError, Desk, Host, ToolCall
 from buzznode.plugins.github import wording
 from buzznode.plugins.github.links import Link, parse_link
+from buzznode.plugins.github.pulls import Pulls
 from buzznode.plugins.github.records import Level, Reading
-from buzznode.plugins.github.store import Pulls
 from buzznode.plugins.github.watch import PROVIDER, Progress, starting_at, with_result
 
 
@@ -63,25 +63,25 @@ def add_tools(host: Host, pulls: Pulls) -> None:
         checks = wording.checks_news(state) if state.settled else "CI has not settled."
         if state.checks == "none":
             checks = "It has no checks so far."
-        return f"Watching {link.url} as {watch_id(link)}. End your turn; news wakes you here.\n{checks}"
+        return f"Watching {link.url} as {_watch_id(link)}. End your turn; news wakes you here.\n{checks}"
 
     host.add_tool(github_pr_state)
     host.add_tool(github_watch_pr, acts=True)
 
 
-def watch_id(link: Link) -> str:
+def _watch_id(link: Link) -> str:
     return f"github-{sha256(link.url.encode()).hexdigest()[:40]}"
 
 
 async def _stop(desk: Desk, link: Link) -> str:
-    if watch_id(link) not in desk.watches():
+    if _watch_id(link) not in desk.watches():
         return f"You were not watching {link.url}."
-    await desk.remove_watch(watch_id(link))
+    await desk.remove_watch(_watch_id(link))
     return f"Stopped watching {link.url}."
 
 
 async def _place_watch(call: ToolCall, link: Link, interest: str, reading: Reading) -> None:
-    desk, key = call.attention, watch_id(link)
+    desk, key = call.attention, _watch_id(link)
     fields = {"type": "source", "provider": PROVIDER, "config": {"pr": link.url}}
     fields |= {name: value for name, value in (("channel", call.channel), ("root", call.root)) if value}
     progress = starting_at(reading, Progress())

@@ -10,9 +10,9 @@ from buzznode.plugins.api import BuzzError, Settings, Source, SourceRun
 from buzznode.plugins.github import wording
 from buzznode.plugins.github.links import Link, parse_link
 from buzznode.plugins.github.members import Members
+from buzznode.plugins.github.pulls import POLL_SECONDS, Pulls
 from buzznode.plugins.github.records import Comment, Reading, State
 from buzznode.plugins.github.rules import Authors, policy_of
-from buzznode.plugins.github.store import POLL_SECONDS, Pulls
 
 PROVIDER = "attention/github-pr"
 QUIET_SECONDS = 90

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from buzznode.plugins.loader import PluginStatus, ShownTab
+from buzznode.plugins.loader import PluginStatus
+from buzznode.plugins.tabs import ShownTab
 from buzznode.web.api import Call, operation
 
 

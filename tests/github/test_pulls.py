@@ -1,4 +1,4 @@
-"""The store of pull requests, through the tool and the owner's operations."""
+"""The cache of pull requests, through the tool and the owner's operations."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The one store of pull requests. Watches, tools and pages all read through it, and share its queries."""
+"""The one cache of pull requests. Watches, tools and pages all read through it, and share its queries."""
 
 import time
 from collections.abc import Iterator
