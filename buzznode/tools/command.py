@@ -107,7 +107,8 @@ def _described(tool: Tool) -> str:
         each = schema.get("items", {}) if is_list else schema
         value = "|".join(map(str, each.get("enum", ()))) or str(each.get("type", "json")).upper()
         required = name in tool.listing["inputSchema"].get("required", ())
-        lines.append(
-            f"  {_flag(name)}{f' {value}' * (value != 'BOOLEAN')}{' ...' * is_list}{' (required)' * required}"
+        flag = (
+            f"{_flag(name)}{f' {value}' * (value != 'BOOLEAN')}{' ...' * is_list}{' (required)' * required}"
         )
+        lines.append(f"  {flag}  {schema.get('description', '')}".rstrip())
     return "\n".join(lines).strip()

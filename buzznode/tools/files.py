@@ -1,7 +1,9 @@
-"""The files that tools read and write. The node has the user's rights, so they stay in the workspace."""
+"""The files that tools read. The node has the user's rights, so they stay in the workspace."""
 
 import os
 import stat
+from contextlib import suppress
+from io import BytesIO, TextIOWrapper
 from pathlib import Path
 
 import trio
@@ -10,7 +12,6 @@ from buzznode.errors import BuzzError
 from buzznode.tools.table import ToolCall
 
 MAX_TEXT_BYTES = 1 << 20  # more than any tool takes, so that each can name its own limit
-_DOWNLOADS = Path(".buzz", "media")
 # A link that was swapped in after the check is not followed, and a named pipe is not waited for.
 _CAUTIOUSLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
@@ -37,13 +38,11 @@ async def text_or_file(call: ToolCall, text: str | None, path: str | None) -> st
         return text
     if text:
         raise BuzzError("give the text or a `path`, not both")
-    try:
-        content = (await read_bytes(call, path, MAX_TEXT_BYTES)).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise BuzzError(f"{path} is not UTF-8 text") from None
-    if "\0" in content:
-        raise BuzzError(f"{path} is not UTF-8 text")
-    return content.replace("\r\n", "\n").replace("\r", "\n")
+    data = await read_bytes(call, path, MAX_TEXT_BYTES)
+    with suppress(UnicodeDecodeError):
+        if b"\0" not in data:
+            return TextIOWrapper(BytesIO(data), "utf-8-sig").read()
+    raise BuzzError(f"{path} is not UTF-8 text")
 
 
 async def required_text(call: ToolCall, text: str | None, path: str | None) -> str:
@@ -51,24 +50,3 @@ async def required_text(call: ToolCall, text: str | None, path: str | None) -> s
     if (given := await text_or_file(call, text, path)) is None:
         raise BuzzError("give the text, or the `path` of a file that holds it")
     return given
-
-
-async def download(call: ToolCall, source: Path, name: str) -> Path:
-    """Copy a blob to where the agent may read it and git ignores it."""
-    folder = call.grant.workspace.resolve() / _DOWNLOADS
-    # Even a link that stays inside could lead to a harness's settings, which take the owner's approval.
-    if call.file(str(folder)) != folder:
-        raise BuzzError(f"{_DOWNLOADS} in your workspace is a link; remove it")
-
-    def copy() -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        for target, content in ((folder / ".gitignore", b"*\n"), (folder / name, source.read_bytes())):
-            target.unlink(missing_ok=True)
-            with target.open("xb") as file:
-                file.write(content)
-
-    try:
-        await trio.to_thread.run_sync(copy)
-    except OSError as error:
-        raise BuzzError(f"cannot save the file in {folder}: {error.strerror}") from None
-    return folder / name

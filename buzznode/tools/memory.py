@@ -9,6 +9,9 @@ from buzznode.tools.table import ToolCall, tool
 from buzznode.tools.text import listed, said
 
 LARGE_CORE_BYTES = 10_000
+_LARGE_CORE = (
+    "\nEvery session pays to read `core`. Move details to other entries and link them: [[mem/name]]."
+)
 _MAX_MATCHES = 20
 _MATCH_CHARACTERS = 1000
 
@@ -44,12 +47,8 @@ async def mem_set(
     """
     slug, text = full_slug(slug), await required_text(call, text, path)
     await _memory(call).change(slug, text, expected or None)
-    warning = (
-        "\nEvery session pays to read `core`. Move details to other entries and link them: [[mem/name]]."
-    )
-    return f"saved; version {version_of(text)}" + warning * (
-        slug == CORE and len(text.encode()) > LARGE_CORE_BYTES
-    )
+    is_large_core = slug == CORE and len(text.encode()) > LARGE_CORE_BYTES
+    return f"saved; version {version_of(text)}" + _LARGE_CORE * is_large_core
 
 
 @tool(acts=True)

@@ -1,27 +1,21 @@
-"""Tools that read messages and their attachments."""
+"""The tool that reads messages."""
 
-from base64 import b64encode
 from urllib.parse import parse_qs
 
 from buzznode.agents.prompts import timestamp
 from buzznode.chat import reading
-from buzznode.chat.attachments import attachments_of, blob_in
+from buzznode.chat.attachments import attachments_of
 from buzznode.chat.member import Member
 from buzznode.chat.responses import reactions
 from buzznode.errors import BuzzError
 from buzznode.nostr.event import Event, is_hex32
 from buzznode.nostr.filter import Filter
 from buzznode.nostr.threads import display_order, root_of, thread_of, time_ms
-from buzznode.store.media_types import TYPES, is_image
-from buzznode.tools.files import download
-from buzznode.tools.table import Content, ToolCall, tool
+from buzznode.tools.table import ToolCall, tool
 from buzznode.tools.text import Count, Natural, document, fitting, listed, next_page, said, who
 
 MESSAGE_CHARACTERS = 4000
 _LISTED_EXTRAS = 20  # attachments, or reactions
-# Model providers refuse a larger image, and then every later request of that session.
-_MAX_INLINE_BYTES = 3 << 20
-_MAX_INLINE_PIXELS = 8000
 
 
 @tool(always=True)
@@ -56,51 +50,29 @@ async def read(
     if q:
         wanted.search, wanted.limit = q, min(limit or 20, 100)
         wanted.channels = [me.channel(channel).id] if channel else None
-        if cursor:
-            wanted.until = cursor.created_at
+        wanted.until = cursor.created_at if cursor else wanted.until
         found = sorted(await reading.search(me, wanted), key=lambda hit: display_order(hit.event))
         return listed(await _lines(me, found, placed=True), "No message matches.")
-    root = channel_id = None
+    again = {"author": author, "since": since, "limit": limit}
     if thread := thread or (message_url and _linked_message(message_url)):
         root = thread if _was_root(me, thread) else root_of(me.message(thread).event)
         page = await reading.read_thread(me, root, min(limit or 100, 500), before=cursor, wanted=wanted)
-    else:
-        channel_id = call.channel(channel).id
-        page = await reading.read_channel(me, channel_id, min(limit or 30, 200), before=cursor, wanted=wanted)
+        return await _page_text(me, page, root, {"thread": root, **again})
+    channel = call.channel(channel).id
+    page = await reading.read_channel(me, channel, min(limit or 30, 200), before=cursor, wanted=wanted)
+    return await _page_text(me, page, None, {"channel": channel, **again})
+
+
+async def _page_text(me: Member, page: reading.Page, root: str | None, again: dict[str, object]) -> str:
+    """A thread's first message is on every page. Of the rest, the oldest give way to the size limit."""
     lines = dict(zip((m.event.id for m in page.messages), await _lines(me, page.messages), strict=True))
-    # A thread's first message is on every page. Of the rest, the oldest give way to the size limit.
     rest = sorted((m.event for m in page.messages if m.event.id != root), key=display_order, reverse=True)
     kept = rest[: len(fitting(lines[event.id] for event in rest))]
     shown = {root, *(event.id for event in kept)}
     result = [line for key, line in lines.items() if key in shown]
     if kept and (page.more or len(kept) < len(rest)):
-        again = {"channel": channel_id, "thread": root, "author": author, "since": since, "limit": limit}
         result.append(next_page(**again, before=kept[-1].created_at, before_id=kept[-1].id))
     return "\n".join(result) or "There are no messages."
-
-
-@tool(always=True)
-async def media_get(call: ToolCall, url: str) -> Content:
-    """Save an attachment in your workspace, by its `/media/…` URL. An image is also shown to you."""
-    community, blob = call.member.community, blob_in(url)
-    if blob is None:
-        raise BuzzError("that is not the URL of an attachment; this tool fetches nothing from the web")
-    media = community.readable_media(call.member.pubkey, blob)
-    if media is None:
-        raise BuzzError("this node has no such attachment that you may read")
-    saved = await download(call, media.path, f"{media.sha256}.{TYPES[media.type].extension}")
-    content: Content = [{"type": "text", "text": f"saved {saved}\n{media.type}, {media.size} bytes"}]
-    if is_image(media.type):
-        file, media_type = media.path, media.type
-        if (
-            media.size > _MAX_INLINE_BYTES
-            or max(map(int, (media.dim or "0").split("x"))) > _MAX_INLINE_PIXELS
-        ):
-            file, media_type = await community.media.thumbnail(media), "image/jpeg"
-        content.append(
-            {"type": "image", "data": b64encode(file.read_bytes()).decode(), "mimeType": media_type}
-        )
-    return content
 
 
 def _cursor(me: Member, before: int | None, before_id: str | None) -> Event | None:

@@ -7,7 +7,7 @@ rest are its arguments. It returns text, or MCP content blocks, and refuses by r
 import inspect
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,8 @@ ToolFunction = Callable[..., Awaitable[str | Content]]
 class ToolCall:
     runner: Runner
     grant: Grant
-    guides: Mapping[str, str] = field(default_factory=dict)  # plugins' topics for `buzz_help`
-    folder: Path = Path()  # where a relative path starts, itself relative to the workspace
+    guides: Mapping[str, str]  # plugins' topics for `buzz_help`
+    folder: Path  # where a relative path starts, itself relative to the workspace
 
     @property
     def member(self) -> Member:
@@ -93,10 +93,10 @@ class Toolbox:
         return [*self._own.values(), *self._added.values()]
 
     def add(self, added: Tool) -> None:
-        """It loads on search, so that installing a plugin does not grow what every turn carries."""
         if added.name in self._own or added.name in self._added:
             raise BuzzError(f"there is already a tool called {added.name}")
-        self._added[added.name] = replace(added, always=False)
+        schema_of(added.function)  # a signature with no schema must fail here, and not in every agent's list
+        self._added[added.name] = added
 
     def remove(self, name: str) -> None:
         del self._added[name]

@@ -143,8 +143,8 @@ def test_the_owner_reviews_drafts_and_memory_in_the_terminal(node_process):
     node_process.start().add_agent("Quill", on_request("hire", propose, propose, remember, reply()))
     node_process.run("send", "general", "@Quill hire", "--wait")
     assert "      + a\n      + Note: b\n" in node_process.run("drafts").stdout
-    node_process.run("drafts", "accept", 1, stdin="n\n", status=1)
-    assert "Created Scout" in node_process.run("drafts", "accept", 1, stdin="y\n").stdout
+    node_process.run("drafts", "accept", 1, status=1)
+    assert "Created Scout" in node_process.run("drafts", "accept", 1, "--yes").stdout
     node_process.run("drafts", "reject", 2)
     assert node_process.json("drafts") == []
     node_process.run("memory", "write", "Quill", "tea", "Green")

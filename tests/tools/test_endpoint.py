@@ -62,19 +62,15 @@ async def test_refusals_and_faults_are_tool_errors(node, quill):
 
 
 async def test_listings_are_strict_plain_and_say_how_they_load(node):
-    async def added(call):
-        return ""
-
     toolbox = node.services.toolbox
     for listing in (each.listing for each in bundled_tools()):
         schema = listing["inputSchema"]
         assert listing["description"]
         assert schema["additionalProperties"] is False
         assert all(isinstance(field["type"], str) for field in schema["properties"].values())
-    toolbox.add(Tool(added, "added", always=True))
     loaded = {each.name for each in toolbox.all() if each.listing["_meta"]["anthropic/alwaysLoad"]}
     assert {"send", "read", "mem_set", "buzz_help"} <= loaded
-    assert not {"added", "channel_delete"} & loaded
+    assert {"watch_add", "channel_delete"} <= {each.name for each in toolbox.all()} - loaded
 
 
 @pytest.fixture(params=["curl", "no curl"])
@@ -127,6 +123,7 @@ async def test_the_commands_grammar_comes_from_the_table(node, quill):
             ("buzz", 0, "buzz tools"),
             ("buzz tools", 0, "send_diff "),
             ("buzz channel_create --help", 0, "--visibility open|private (required)"),
+            ("buzz watch_add --help", 0, "--timezone STRING  Timer, with `cron`"),
             ("buzz read --q 123 --limit=1", 0, ': "123"'),
             ("""buzz call read '{"limit": 1}'""", 0, ': "123"'),
             ("""echo '{"q": "absent"}' | buzz call read -""", 0, "No message matches."),
