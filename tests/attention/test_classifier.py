@@ -69,10 +69,9 @@ async def test_with_no_model_everything_passes_and_says_so(rig):
 
 async def test_a_sources_output_is_classified_too(rig, model):
     await rig.call("attention.classifier", url=model.url, model="small")
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
+    await rig.edit_agent(permissions="trusted")
     for text in ("nice weather", "it crashes"):
-        config = {"command": ["echo", text]}
-        await rig.watch("w", "source", provider="attention/command", config=config, classifier=QUESTIONS)
+        await rig.watch_command("echo", text, classifier=QUESTIONS)
         await rig.until(lambda: not list(rig.services.attention.book.watches()))
     assert await rig.history("summary") == ["it crashes"]
 

@@ -66,17 +66,16 @@ async def test_a_command_has_buzz_as_its_agent_until_the_watch_ends(node):
 
 
 async def test_a_failure_is_told_with_the_status_and_stderr_and_no_output_is_lost(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
-    config = {"command": ["sh", "-c", r"echo trouble >&2; printf 'caf\303\251\377'; exit 3"]}
-    await rig.watch("w", "source", provider="attention/command", config=config)
+    await rig.edit_agent(permissions="trusted")
+    await rig.watch_command("sh", "-c", r"echo trouble >&2; printf 'caf\303\251\377'; exit 3")
     *printed, failure = await outputs(rig, 2)
     assert printed == [{"output": "café\ufffd"}]
     assert failure["output"] == "The command exited with status 3. The end of its stderr:\ntrouble"
 
 
 async def test_a_command_that_prints_a_lot_is_held_back_and_completes(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
-    await rig.watch("w", "source", provider="attention/command", config={"command": ["seq", "50000"]})
+    await rig.edit_agent(permissions="trusted")
+    await rig.watch_command("seq", "50000")
     await rig.until(lambda: not has_watch(rig))
     pieces = [delivery["output"] for delivery in await outputs(rig, 1)]
     assert "".join(pieces).split() == [str(number) for number in range(1, 50_001)]
@@ -84,8 +83,8 @@ async def test_a_command_that_prints_a_lot_is_held_back_and_completes(rig):
 
 
 async def test_a_program_that_cannot_start_is_told(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
-    await rig.watch("w", "source", provider="attention/command", config={"command": ["no-such-program"]})
+    await rig.edit_agent(permissions="trusted")
+    await rig.watch_command("no-such-program")
     assert "Cannot run no-such-program" in (await outputs(rig, 1))[0]["output"]
 
 
@@ -106,7 +105,7 @@ async def test_under_ask_a_command_waits_for_the_owner_once(tmp_path):
 
 
 async def test_a_changed_command_asks_again_and_a_denied_one_is_disabled(rig):
-    await rig.watch("w", "source", provider="attention/command", config={"command": ["sleep", "600"]})
+    await rig.watch_command("sleep", "600")
     await rig.advance(86_400)
     (request,) = await rig.call("approval.list")
     assert (request["state"], (await rig.show("w"))["condition"]) == (
@@ -125,11 +124,10 @@ async def test_a_changed_command_asks_again_and_a_denied_one_is_disabled(rig):
 
 
 async def test_withdrawing_trust_stops_a_command_until_it_is_approved(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
-    config = {"command": ["sh", "-c", "echo $BUZZ_GRANT; sleep 600"]}
-    await rig.watch("w", "source", provider="attention/command", config=config)
+    await rig.edit_agent(permissions="trusted")
+    await rig.watch_command("sh", "-c", "echo $BUZZ_GRANT; sleep 600")
     token = (await outputs(rig, 1))[0]["output"].strip()
-    await rig.call("agent.edit", agent="Scout", settings={"permissions": "ask"})
+    await rig.edit_agent(permissions="ask")
     await rig.idle()
     assert (rig.runner.grants.find(token), len(await rig.call("approval.list"))) == (None, 1)
 
@@ -150,7 +148,7 @@ async def test_enable_and_retry(node):
 
 async def test_an_agent_cannot_run_an_approved_command_afresh_without_asking(rig):
     """It may have rewritten the script that the command runs."""
-    await rig.watch("w", "source", provider="attention/command", config={"command": ["sleep", "600"]})
+    await rig.watch_command("sleep", "600")
     (request,) = await rig.call("approval.list")
     await rig.call("approval.decide", approval=request["id"], allow=True)
     await rig.idle()
@@ -166,11 +164,10 @@ async def test_an_agent_cannot_run_an_approved_command_afresh_without_asking(rig
 async def test_output_that_was_not_yet_queued_outlasts_a_stop(tmp_path, clock, monkeypatch):
     was_read, announce = trio.Event(), command._Output._announce
     monkeypatch.setattr(command._Output, "_announce", lambda self: (announce(self), was_read.set()))
-    config = {"command": ["sh", "-c", "[ -e ran ] || { touch ran; echo once; }; sleep 600"]}
     async with running_rig(tmp_path, clock) as rig:
         monkeypatch.setattr(command, "FLUSH_SECONDS", 60)
-        await rig.call("agent.edit", agent="Scout", settings={"permissions": "trusted"})
-        await rig.watch("w", "source", provider="attention/command", config=config)
+        await rig.edit_agent(permissions="trusted")
+        await rig.watch_command("sh", "-c", "[ -e ran ] || { touch ran; echo once; }; sleep 600")
         await was_read.wait()
         assert await rig.history("state") == []
     monkeypatch.setattr(command, "FLUSH_SECONDS", 0)

@@ -87,7 +87,7 @@ async def test_what_no_watch_sees(rig):
 
 async def test_nothing_is_shown_of_a_deleted_message_or_a_removed_member(rig):
     bo = await enrol(rig.community)
-    await rig.call("agent.edit", agent="Scout", settings={"stopped": True})
+    await rig.edit_agent(stopped=True)
     await rig.watch("w", "event")
     secret = await rig.send("a password")
     await say(rig, bo, "parting shot")
@@ -95,7 +95,7 @@ async def test_nothing_is_shown_of_a_deleted_message_or_a_removed_member(rig):
     assert not any("password" in wake.text for wake in rig.runner.wakes.open.values())
     await rig.call("message.delete", message=secret)
     await rig.call("member.remove", member=bo.pubkey)
-    await rig.call("agent.edit", agent="Scout", settings={"stopped": False})
+    await rig.edit_agent(stopped=False)
     await rig.idle()
     assert (await rig.history("state"), rig.turns) == (["refused"], [])
 

@@ -3,7 +3,6 @@ import re
 import pytest
 
 from buzznode.agents.turn import STANDALONE_SECONDS
-from buzznode.attention.desk import Desk
 from tests.support.node import on_request, reply
 
 
@@ -55,7 +54,7 @@ async def test_busy_mentions_do_not_hold_up_an_interest(rig):
 async def watching_in_a_thread(rig, **settings):
     """The timer `one` has the thread, and `two` waits for it."""
     rig.holds = is_attention
-    await rig.call("agent.edit", agent="Scout", settings=settings)
+    await rig.edit_agent(**settings)
     root = await rig.send("a thread")
     for name, seconds in (("one", 60), ("two", 70)):
         await rig.watch(name, "timer", interest=name, interval_secs=seconds, channel="general", root=root)
@@ -102,12 +101,12 @@ async def test_a_watchs_work_that_a_mention_interrupts_is_taken_up_again(rig):
 
 
 async def test_attention_turns_count_against_the_budget_and_wait_for_it(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"daily_turns": 0})
+    await rig.edit_agent(daily_turns=0)
     await rig.watch("t", "timer", interval_secs=60, max_occurrences="unbounded")
     await rig.advance(300, step=60)
     assert (await rig.history("state"), rig.turns) == (["held"], [])
 
-    await rig.call("agent.edit", agent="Scout", settings={"daily_turns": 50})
+    await rig.edit_agent(daily_turns=50)
     await rig.idle()
     assert rig.runner.budgets.spending(rig.agent.pubkey).turns == len(rig.turns) > 0
 
@@ -142,9 +141,9 @@ async def test_a_watchs_turn_that_waits_for_an_approval_does_not_hold_up_a_menti
     root = await node.send("a thread")
     timer = {"type": "timer", "prompt": "Tidy", "interval_secs": 3600, "channel": "general", "root": root}
     tidy = {"when": "<buzz-timer>", "steps": [{"run": ["true"]}, reply("tidied")]}
-    agent = await node.add_agent("Scout", tidy, on_request("urgent", reply("at once")))
+    await node.add_agent("Scout", tidy, on_request("urgent", reply("at once")))
     await node.call("attention.switch", agent="Scout", on=True)
-    desk = Desk(node.services.attention, agent, node.community)
+    desk = node.desk()
     await desk.set_interest("duty", "See to it.")
     await desk.add_watch("t", "duty", timer)
     await desk.ring_timer("t")

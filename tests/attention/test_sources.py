@@ -64,7 +64,7 @@ async def feed(rig, *items):
 
 
 def outputs(rig):
-    return [turn.prompt.partition("<watch-output>\n")[2].partition("\n</")[0] for turn in rig.turns]
+    return [turn.output for turn in rig.turns]
 
 
 async def test_output_keeps_its_order_and_a_completed_source_goes_after_its_last_turn(rig):
@@ -96,32 +96,31 @@ async def test_a_failed_delivery_keeps_the_watch_and_its_output_and_it_can_be_en
     assert (len(plugin().runs), len(plugin().live)) == (2, 1)
 
 
-ENDINGS = {
-    "Attention was switched off.": lambda rig: rig.call("attention.switch", agent="Scout", on=False),
-    "Attention was switched off. ": lambda rig: rig.call("plugin.disable", plugin="attention"),
-    "The plugin of its source was switched off.": lambda rig: rig.call("plugin.disable", plugin="feed"),
-    "Its watch was disabled.": lambda rig: rig.change("watch_disable", "w"),
-    "Its watch was disabled. ": lambda rig: rig.call("attention.pause", agent="Scout", watch="w"),
-    "Its watch was removed.": lambda rig: rig.change("watch_remove", "w"),
-    "Its watch was removed. ": lambda rig: rig.call("attention.remove", agent="Scout", watch="w"),
-    "Its watch was changed.": lambda rig: rig.change("watch_update", "w", config={"topic": "new"}),
-    "The agent is no longer in this community.": lambda rig: rig.runner.agents.erase(rig.agent.pubkey),
-    "The agent is no longer in this community. ": lambda rig: rig.runner.agents.set_membership(
-        rig.agent.pubkey, rig.community, None
-    ),
-}
+OFF, GONE = "Attention was switched off.", "The agent is no longer in this community."
+ENDINGS = [
+    (OFF, lambda rig: rig.call("attention.switch", agent="Scout", on=False)),
+    (OFF, lambda rig: rig.call("plugin.disable", plugin="attention")),
+    ("The plugin of its source was switched off.", lambda rig: rig.call("plugin.disable", plugin="feed")),
+    ("Its watch was disabled.", lambda rig: rig.change("watch_disable", "w")),
+    ("Its watch was disabled.", lambda rig: rig.call("attention.pause", agent="Scout", watch="w")),
+    ("Its watch was removed.", lambda rig: rig.change("watch_remove", "w")),
+    ("Its watch was removed.", lambda rig: rig.call("attention.remove", agent="Scout", watch="w")),
+    ("Its watch was changed.", lambda rig: rig.change("watch_update", "w", config={"topic": "new"})),
+    (GONE, lambda rig: rig.runner.agents.erase(rig.agent.pubkey)),
+    (GONE, lambda rig: rig.runner.agents.set_membership(rig.agent.pubkey, rig.community, None)),
+]
 
 
-@pytest.mark.parametrize("reason", ENDINGS)
-async def test_what_ends_a_run_and_voids_its_queued_output(rig, reason):
+@pytest.mark.parametrize(("reason", "end"), ENDINGS)
+async def test_what_ends_a_run_and_voids_its_queued_output(rig, reason, end):
     rig.holds = bool
     await feed(rig, "running", "queued")
     (queued,) = [wake for wake in rig.runner.wakes.open.values() if wake.state == "queued"]
 
-    await ENDINGS[reason](rig)
+    await end(rig)
     await rig.idle()
     assert plugin().runs[0] not in plugin().live
-    assert (queued.state, queued.reason) == ("refused", reason.strip())
+    assert (queued.state, queued.reason) == ("refused", reason)
     await rig.finish()
     assert outputs(rig) == ["running"]
 
@@ -165,7 +164,7 @@ async def test_an_agent_that_leaves_a_community_loses_its_watches_there(folder, 
 
 async def test_a_source_pauses_while_its_agent_is_stopped_or_its_plugin_is_off(rig):
     for stopped in (True, False):
-        await rig.call("agent.edit", agent="Scout", settings={"stopped": stopped})
+        await rig.edit_agent(stopped=stopped)
         await rig.idle()
         assert len(plugin().live) == (not stopped)
     await rig.call("plugin.disable", plugin="feed")

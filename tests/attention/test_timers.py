@@ -100,11 +100,11 @@ async def test_a_failed_turn_that_had_acted_waits_for_the_owners_retry(rig):
 
 
 async def test_editing_a_timer_whose_wake_is_queued_does_not_spend_it(rig):
-    await rig.call("agent.edit", agent="Scout", settings={"stopped": True})
+    await rig.edit_agent(stopped=True)
     await rig.watch("t", "timer", interval_secs=60)
     await rig.advance(60)
     await rig.change("watch_update", "t", prompt="Changed")
-    await rig.call("agent.edit", agent="Scout", settings={"stopped": False})
+    await rig.edit_agent(stopped=False)
     await rig.idle()
     assert await rig.history("state") == ["refused", "silent"]
     assert ['"Changed"' in turn.prompt for turn in rig.turns] == [True]
@@ -218,7 +218,7 @@ def slowed(monkeypatch, holder, name):
 async def test_an_occurrence_whose_turn_begins_during_an_edit_is_not_repeated(
     rig, monkeypatch, is_queued_first
 ):
-    await rig.call("agent.edit", agent="Scout", settings={"stopped": True})
+    await rig.edit_agent(stopped=True)
     await rig.watch("t", "timer", interval_secs=60, max_occurrences=5)
     wake_written = slowed(monkeypatch, rig.runner.wakes, "add")
     edit_written = slowed(monkeypatch, rig.services.attention.book, "put")
@@ -229,7 +229,7 @@ async def test_an_occurrence_whose_turn_begins_during_an_edit_is_not_repeated(
         nursery.start_soon(rig.desk().update_watch, "t", {"prompt": "Changed"})
         await rig.idle()
         wake_written.set()
-        await rig.call("agent.edit", agent="Scout", settings={"stopped": False})
+        await rig.edit_agent(stopped=False)
         await rig.idle()
         edit_written.set()
     await rig.idle()

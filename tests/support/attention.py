@@ -52,6 +52,11 @@ class FakeTurn:
     grant: Grant
     ended: trio.Event = field(default_factory=trio.Event)
 
+    @property
+    def output(self):
+        """What a source emitted, as the prompt has it."""
+        return self.prompt.partition("<watch-output>\n")[2].partition("\n</")[0]
+
 
 class FakeSession:
     id, resumed, context = "fake", False, None
@@ -127,6 +132,9 @@ class Rig(LocalNode):
     def running(self):
         return [turn for turn in self.turns if not turn.ended.is_set()]
 
+    async def edit_agent(self, **settings):
+        await self.call("agent.edit", agent="Scout", settings=settings)
+
     async def idle(self):
         """Return once nothing more happens without time passing or a child process acting."""
         databases, steps = (self.services.db, self.community.log.db), _Steps()
@@ -164,10 +172,7 @@ class Rig(LocalNode):
 
     async def watch(self, id, type, *, interest="duty", **fields):
         """Add a watch, and its Interest if need be."""
-        if interest not in (await self.tool("interest_list"))["interests"]:
-            await self.tool(
-                "interest_set", id=interest, instructions=f"See to {interest}.", expected_state=ABSENT
-            )
+        await self.desk().set_interest(interest, f"See to {interest}.")
         usual = {
             "event": {"since": "now", "channels": "all", "kinds": [9]},
             "timer": {"prompt": f"Tick {id}"},
@@ -178,6 +183,9 @@ class Rig(LocalNode):
         )
         await self.idle()
         return added
+
+    async def watch_command(self, *command, **fields):
+        await self.watch("w", "source", provider="attention/command", config={"command": command}, **fields)
 
     async def show(self, id):
         return await self.tool("watch_show", id=id)

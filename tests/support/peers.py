@@ -113,7 +113,6 @@ class Proxy:
     def __init__(self, port, budget=lambda: float("inf")):
         self.port, self.budget = port, budget
         self.cuts = self.carried = 0
-        self.downstream = bytearray()
         self._open = []
 
     def freeze(self):
@@ -133,8 +132,6 @@ class Proxy:
                     data = data[: int(min(connection["left"], len(data)))]
                     connection["left"] -= len(data)
                     self.carried += len(data)
-                    if target is client:
-                        self.downstream += data
                     await target.send_all(data)
                     if not connection["left"]:
                         self.cuts += 1
