@@ -25,8 +25,11 @@ def command_words(text: str) -> list[str]:
     except ValueError as error:
         raise click.UsageError(f"--command cannot be split into words: {error}") from None
     # The agent starts in its workspace, where a path that is relative to here would mean nothing.
-    is_local = [("/" in word or index > 0) and Path(word).is_file() for index, word in enumerate(words)]
-    return [local_path(word) if local else word for word, local in zip(words, is_local, strict=True)]
+    is_file = os.path.isfile  # `Path.is_file` raises at a long word, such as a script after `sh -c`
+    return [
+        local_path(word) if ("/" in word or index > 0) and is_file(word) else word
+        for index, word in enumerate(words)
+    ]
 
 
 def read_text(file: Path | str) -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from buzznode.cli.arguments import command_words
 from buzznode.cli.main import buzznode
 from buzznode.custody.signer import Signer
 from buzznode.nostr import nip19
@@ -67,6 +68,17 @@ def test_mistakes_get_a_message_and_no_traceback(node_process):
 )
 def test_help_that_needs_no_node(arguments, words):
     assert words in " ".join(CliRunner().invoke(buzznode, arguments).output.split())
+
+
+def test_only_a_commands_files_become_full_paths(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my agent.js").touch()
+
+    assert command_words(f"node 'my agent.js' {'x' * 300}") == [
+        "node",
+        str(tmp_path / "my agent.js"),
+        "x" * 300,
+    ]
 
 
 @pytest.mark.slow
