@@ -7,7 +7,7 @@ import trio
 
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
-from buzznode.community.media_rules import MAX_FILENAME_BYTES, NOT_IN_A_FILENAME
+from buzznode.community.media_rules import MAX_FILENAME_BYTES, NOT_IN_A_FILENAME, imeta_fields
 from buzznode.nostr.event import Event, Tag
 from buzznode.store.media import Media
 from buzznode.store.media_types import check_size, is_image, type_of
@@ -64,7 +64,7 @@ def attachments_of(reader: Member, message: Event, limit: int | None = None) -> 
     """A type and a size come from the stored blob, never from what the author claimed."""
     found = []
     for tag in [tag for tag in message.tags if tag[0] == "imeta"][:limit]:
-        fields = dict(item.partition(" ")[::2] for item in tag[1:])
+        fields = imeta_fields(tag)
         if blob := blob_in(fields.get("url", "")):
             name = NOT_IN_A_FILENAME.sub("_", fields.get("filename", ""))[-MAX_FILENAME_BYTES:]
             media = reader.community.readable_media(reader.pubkey, blob)

@@ -1,11 +1,9 @@
 """One community, and the pipeline by which every live event enters it: verify, authorise, commit, publish."""
 
 import os
-import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
-from math import inf
 from pathlib import Path
 
 import trio
@@ -14,6 +12,8 @@ from buzznode.community.closing import close_ahead_of, closes_with_words
 from buzznode.community.control import Control
 from buzznode.community.dms import DirectMessages
 from buzznode.community.gates import names_its_channels, scope_of
+from buzznode.community.idle_channels import archive_idle_channels
+from buzznode.community.judgement import NOT_ADMITTED
 from buzznode.community.live_commands import check_command
 from buzznode.community.live_content import check_clock, check_content, is_unknown_frame, reaction_key
 from buzznode.community.media_rules import check_imeta, may_read_blob
@@ -27,7 +27,7 @@ from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event, verify
 from buzznode.nostr.filter import Filter
-from buzznode.store.database import Damaged, Outcome, StorageError
+from buzznode.store.database import Damaged, Outcome
 from buzznode.store.entry import Entry, Origin, entry_for
 from buzznode.store.log import Done, EventLog, open_log
 from buzznode.store.media import Media, MediaStore
@@ -36,9 +36,7 @@ from buzznode.tasks import running
 
 #: These change the state or are checked against the latest of their kind, so they go one at a time.
 SERIAL_KINDS = kinds.COMMANDS | {kinds.DM_OPEN, kinds.DM_HIDE, kinds.PROFILE, kinds.CANVAS}
-_NOT_ADMITTED = "restricted: not a relay member"
 _DM_REQUESTS = (kinds.DM_OPEN, kinds.DM_ADD, kinds.DM_HIDE)
-_CLOCK_CHECK_SECONDS = 60  # trio's clock stops while a laptop sleeps
 
 
 def founding_event(founder: Signer, name: str) -> Event:
@@ -48,6 +46,15 @@ def founding_event(founder: Signer, name: str) -> Event:
 def ok_message(entry: Entry) -> str:
     """What an OK says of an entry that `submit` has finished with."""
     return "" if entry.seq or kinds.is_ephemeral(entry.event.kind) else "duplicate:"
+
+
+def _admits(state: State, event: Event) -> bool:
+    """A gift wrap is signed by a key made for the occasion, and an agent's first profile names its owner."""
+    return (
+        state.admits(event.pubkey)
+        or event.kind == kinds.GIFT_WRAP
+        or (event.kind == kinds.PROFILE and owner_of_event(event) in state.roster)
+    )
 
 
 class Community:
@@ -137,15 +144,9 @@ class Community:
         entry = checked_entry(event, Origin.LIVE)
         if not dated_here:
             check_clock(event)
-        if (
-            self.state.admits(event.pubkey)
-            or event.kind == kinds.GIFT_WRAP  # signed by a key made for the occasion
-            or (
-                event.kind == kinds.PROFILE and owner_of_event(event) in self.state.roster
-            )  # an agent's first
-        ):
-            return entry
-        raise Refused(_NOT_ADMITTED)
+        if not _admits(self.state, event):
+            raise Refused(NOT_ADMITTED)
+        return entry
 
     def _check_content(self, entry: Entry) -> None:
         control = self.control
@@ -153,8 +154,8 @@ class Community:
             raise Refused("restricted: this relay has no bans or timeouts; remove the member instead")
         check_content(entry, control.state, self.log)
         if control.stored_state is not control.state:  # a right that is still being written may yet be lost
-            if not control.stored_state.admits(entry.event.pubkey) and entry.event.kind != kinds.GIFT_WRAP:
-                raise Refused(_NOT_ADMITTED)
+            if not _admits(control.stored_state, entry.event):
+                raise Refused(NOT_ADMITTED)
             check_content(entry, control.stored_state, self.log)
         if b'["imeta"' in entry.json:
             check_imeta(entry.event, partial(self.readable_media, entry.event.pubkey), self.origins)
@@ -202,25 +203,6 @@ class Community:
         for watcher in tuple(self._watchers):
             watcher(old, new)
 
-    async def _archive_idle_channels(self) -> None:
-        while True:
-            changed = self.next_change()
-            deadlines = {
-                channel.id: channel.ttl_deadline
-                for channel in self.state.channels.values()
-                if channel.ttl_deadline and not channel.archived
-            }
-            if due := [channel for channel, deadline in deadlines.items() if deadline <= time.time()]:
-                try:
-                    async with self.control.lock:
-                        await self.control.refresh(due)
-                except StorageError:  # already logged; a full disk must not stop the node
-                    await trio.sleep(_CLOCK_CHECK_SECONDS)
-                continue
-            wait = min(min(deadlines.values()) - time.time(), _CLOCK_CHECK_SECONDS) if deadlines else inf
-            with trio.move_on_after(max(wait, 0)):
-                await changed.wait()
-
 
 @asynccontextmanager
 async def open_community(
@@ -245,5 +227,5 @@ async def open_community(
         timed = [channel.id for channel in community.state.channels.values() if channel.ttl]
         await community.control.refresh([COMMUNITY, *timed])
         with log.listening(lambda entries: None, community.media.forget_unlinked):
-            async with running(community._archive_idle_channels):
+            async with running(partial(archive_idle_channels, community.control, community.next_change)):
                 yield community

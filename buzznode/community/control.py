@@ -1,6 +1,5 @@
 """Keeps the fold, the state and the log in step. Callers hold `lock` around each change."""
 
-import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -9,11 +8,10 @@ from msgspec.structs import replace
 
 from buzznode.community.expiry import with_expiry
 from buzznode.community.fold import Fold, channel_of_command
-from buzznode.community.graph import MAX_UNSEEN, record_tags
 from buzznode.community.judgement import Judgement
 from buzznode.community.notices import Notices
+from buzznode.community.ordering import order
 from buzznode.community.registers import COMMUNITY
-from buzznode.community.roles import ADMIN
 from buzznode.community.snapshot import updated_state
 from buzznode.community.state import State
 from buzznode.community.views import fresh_views
@@ -22,18 +20,12 @@ from buzznode.custody.signer import Signer
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event
-from buzznode.nostr.filter import Filter
 from buzznode.store import rows
 from buzznode.store.entry import HIDDEN, SHOWN, Entry, entry_for
 from buzznode.store.log import EventLog
 from buzznode.store.transaction import Transaction
 
 Work = Callable[[Transaction], None]
-#: Clients date a message a little ahead to keep it in order. A removal must not hide one just accepted.
-_MAX_LEAD_SECONDS = 10
-#: Nor one that it has seen from a node whose clock has drifted. Any more would let dates outlast it.
-_MAX_DRIFT_SECONDS = 86400
-_CONVERSATION = kinds.MESSAGES | {kinds.EDIT, kinds.REACTION}
 
 
 class Control:
@@ -55,11 +47,14 @@ class Control:
         self._introductions: dict[str, str] = dict(self.log.db.rows("SELECT agent, owner FROM introductions"))
         self.fold = Fold(self.founding, owners)
         # Records were stored in an order in which each connects.
-        if (
-            self.fold.add(entry.event for entry in self._stored(kinds.COMMANDS | {kinds.ORDER_RECORD}))
-            is None
-        ):
+        stored = self._stored(kinds.COMMANDS | {kinds.ORDER_RECORD})
+        if self.fold.add(entry.event for entry in stored) is None:
             self.fold.refold()
+
+    @property
+    def _owners(self) -> dict[str, str]:
+        """An agent's profile overrides what it proved by authenticating."""
+        return {**self._introductions, **self.fold.owners}
 
     def _stored(self, wanted: Iterable[int]) -> Iterator[Entry]:
         """Shown or hidden, in the log's order."""
@@ -71,50 +66,14 @@ class Control:
 
     def judge(self, command: Event) -> tuple[Judgement, Event]:
         """What a live command would do, and the record that would order it. Raises `Refused`."""
-        now = int(time.time())
-        ahead = self.log.newest(Filter(kinds=kinds.MESSAGES, since=now + 1, until=now + _MAX_LEAD_SECONDS))
-        tags = record_tags(self.founding.id, command.id, self.fold.graph.latest(), self._unseen(command))
-
-        def ordered(date: int) -> tuple[Judgement, Event]:
-            record = self._owner.sign(kinds.ORDER_RECORD, tags, created_at=date)
-            return self.fold.judge(command, self.fold.graph.place(record)), record
-
-        case, record = ordered(ahead.event.created_at if ahead else now)
-        seen = max(self._dates_at_stake(case, now), default=0)
-        return ordered(seen) if seen > record.created_at else (case, record)
-
-    def _dates_at_stake(self, case: Judgement, now: int) -> Iterator[int]:
-        """Of what those who lose a right have written by a clock that is ahead of ours."""
-        for key in (write.key for write in case.writes if write.revokes):
-            wanted = Filter(kinds=_CONVERSATION, since=now + 1, until=now + _MAX_DRIFT_SECONDS)
-            channel, owners = self.state.channels.get(key.scope), self.state.owners
-            for entry in self.log.find(replace(wanted, channels=[channel.id]) if channel else wanted):
-                author = entry.event.pubkey
-                if key.field == "role":
-                    is_hit = key.subject == author or (not channel and key.subject == owners.get(author))
-                else:
-                    is_hit = channel is not None and author not in channel.members
-                if is_hit:
-                    yield entry.event.created_at
-
-    def _unseen(self, command: Event) -> list[str]:
-        """The records of an admin who is being removed or demoted, whose commands have not come here."""
-        target = command.tag("p") or ""
-        if (
-            command.kind not in (kinds.ROSTER_REMOVE, kinds.ROSTER_ROLE)
-            or self.state.roster.get(target) != ADMIN
-        ):
-            return []
-        records, commands = self.fold.graph.records.values(), self.fold.commands
-        return [r.id for r in records if r.signer == target and r.command not in commands][-MAX_UNSEEN:]
+        return order(command, self._owner, self.fold, self.state, self.log)
 
     async def apply(self, case: Judgement, record: Event) -> None:
         """Commit a live command that `judge` has just passed."""
         command, channel = case.command, channel_of_command(case.command)
         entries = [entry_for(command, channel), entry_for(record, None)]
-        if (
-            command.kind == kinds.MODERATE and not case.writes
-        ):  # an author's own, which leaves the state alone
+        # An author's own deletion leaves the state alone, so comparing states would not announce it.
+        if command.kind == kinds.MODERATE and not case.writes:
             notices = Notices(self._relay, self.fold.registers)
             notices.of_deletion(self.state.channels[channel or ""], command.tag("e") or "", command)
             entries += notices.entries
@@ -123,7 +82,10 @@ class Control:
     async def merge(
         self, entries: Sequence[Entry], also: Work | None = None, active: str | None = None
     ) -> None:
-        """Commit commands, and records in an order in which each connects."""
+        """Commit commands, and records in an order in which each connects.
+
+        `also` joins the same transaction. `active` is a channel whose TTL starts again.
+        """
         with self._undoing_on_failure():
             cases = self.fold.add(entry.event for entry in entries if entry.event.kind in kinds.CONTROL)
             if cases is None:
@@ -206,8 +168,7 @@ class Control:
             for scope in scopes
             if scope in state.channels
         }
-        owners = {**self._introductions, **self.fold.owners}
-        return replace(state, channels=state.channels | timed, owners=owners)
+        return replace(state, channels=state.channels | timed, owners=self._owners)
 
     async def _commit(
         self,
@@ -218,10 +179,8 @@ class Control:
     ) -> None:
         old = self.state
         new = self._next_state(old, scopes, active)
-        channels = [
-            c for scope in sorted(scopes) if (c := new.channels.get(scope, new.deleted_channels.get(scope)))
-        ]
-        changed = [c for c in channels if c != old.channels.get(c.id, old.deleted_channels.get(c.id))]
+        channels = list(filter(None, map(new.channel_even_if_deleted, sorted(scopes))))
+        changed = [channel for channel in channels if channel != old.channel_even_if_deleted(channel.id)]
         notices = Notices(self._relay, self.fold.registers)
         notices.of_roster(old, new)
         for channel in changed:

@@ -10,6 +10,7 @@ from buzznode.errors import Refused
 from buzznode.nostr.attestation import owner_of_event
 from buzznode.nostr.event import Event, is_hex32
 
+NOT_ADMITTED = "restricted: not a relay member"
 NOT_AUTHORIZED = "invalid: actor not authorized"
 
 
@@ -87,5 +88,5 @@ class Judgement:
             self.require(
                 not self.registers.winner(standing, self.record)
                 and is_admin(self.rely_on(Key(COMMUNITY, "role", signer))),
-                "restricted: not a relay member",
+                NOT_ADMITTED,
             )

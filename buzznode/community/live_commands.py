@@ -25,12 +25,8 @@ def check_command(case: Judgement, state: State, log: EventLog) -> None:
     settings = {write.key.field: write.value for write in case.writes if not write.key.subject}
     roles = {write.key.subject: write.value for write in case.writes if write.key.field == "role"}
     members = channel.members if channel else {}
-    if (
-        channel
-        and channel.archived
-        and settings.get("archived", True)
-        and command.kind != kinds.CHANNEL_LEAVE
-    ):
+    unarchives = settings.get("archived") is False
+    if channel and channel.archived and not unarchives and command.kind != kinds.CHANNEL_LEAVE:
         raise Refused("invalid: channel is archived")
     if OWNER in members.values() and OWNER not in (members | roles).values():
         raise Refused("invalid: cannot remove the last owner")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection
 
+from buzznode.community.shape import require
 from buzznode.errors import Refused
 from buzznode.nostr.event import Event, Tag
 from buzznode.store.media import THUMBNAIL_SUFFIX, Media, MediaStore
@@ -37,21 +38,26 @@ def may_read_blob(store: MediaStore, scope_of: Callable[[str], Scope], reader: s
     return False
 
 
+def imeta_fields(tag: Tag) -> dict[str, str]:
+    """As its author gave them, unchecked."""
+    return dict(item.partition(" ")[::2] for item in tag[1:])
+
+
 def check_imeta(event: Event, find: Find, origins: Collection[str]) -> None:
     """`find` gives only what the author may read, so that a refusal does not say what else is stored."""
     for tag in event.tags:
         if tag[0] == "imeta":
-            _check_tag(_fields(tag), find, origins)
+            _check_tag(_checked_fields(tag), find, origins)
 
 
-def _fields(tag: Tag) -> dict[str, str]:
+def _checked_fields(tag: Tag) -> dict[str, str]:
     fields: dict[str, str] = {}
     for item in tag[1:]:
         key, _, value = item.partition(" ")
-        _require(key in _KEYS, f"disallowed imeta key: {key[:32]}")
-        _require(key not in fields or key == "fallback", f"duplicate imeta key: {key}")
+        require(key in _KEYS, f"disallowed imeta key: {key[:32]}")
+        require(key not in fields or key == "fallback", f"duplicate imeta key: {key}")
         fields[key] = value
-    _require(fields.keys() >= _REQUIRED, "imeta tag must include url, m, x, and size")
+    require(fields.keys() >= _REQUIRED, "imeta tag must include url, m, x, and size")
     return fields
 
 
@@ -64,34 +70,27 @@ def _check_tag(fields: dict[str, str], find: Find, origins: Collection[str]) -> 
         return url[2], url[3]
 
     path, blob = local("url")
-    _require(blob == fields["x"], "imeta url hash does not match x")
+    require(blob == fields["x"], "imeta url hash does not match x")
     media = find(blob)
     if media is None:
         raise Refused(f"invalid: imeta references nonexistent blob: {blob}")
-    _require(fields["m"] == media.type, f"imeta m does not match stored MIME ({media.type})")
-    _require(fields["size"] == str(media.size), f"imeta size does not match stored size ({media.size})")
-    _require(path == media.url, "imeta url extension does not match m")
-    _require(
+    require(fields["m"] == media.type, f"imeta m does not match stored MIME ({media.type})")
+    require(fields["size"] == str(media.size), f"imeta size does not match stored size ({media.size})")
+    require(path == media.url, "imeta url extension does not match m")
+    require(
         media.type == VIDEO or _FOR_VIDEO.isdisjoint(fields),
         "imeta duration, bitrate and image are only valid for video/mp4",
     )
     if "thumb" in fields:
-        _require(
+        require(
             local("thumb")[0] == media.thumbnail_url, f"imeta thumb must be this image's {THUMBNAIL_SUFFIX}"
         )
     if "image" in fields:
         path, blob = local("image")
         poster = find(blob)
-        _require(
-            poster and is_image(poster.type) and path == poster.url, "imeta image must be a stored image"
-        )
+        require(poster and is_image(poster.type) and path == poster.url, "imeta image must be a stored image")
     if (name := fields.get("filename")) is not None:
-        _require(
+        require(
             0 < len(name.encode()) <= MAX_FILENAME_BYTES and not NOT_IN_A_FILENAME.search(name),
             f"imeta filename must be 1 to {MAX_FILENAME_BYTES} bytes, with no slash or control character",
         )
-
-
-def _require(condition: object, problem: str) -> None:
-    if not condition:
-        raise Refused(f"invalid: {problem}")

@@ -14,7 +14,7 @@ def _may_be_lifted(case: Judgement) -> bool:
 
 def _require_rank(case: Judgement, role: str) -> None:
     rank = RANKS[case.rely_on(Key(COMMUNITY, "role", case.author))]
-    if _may_be_lifted(case):  # it then does no more than the record's signer could do.
+    if _may_be_lifted(case):  # it then does no more than the record's signer could do
         rank = min(rank, RANKS[case.rely_on(Key(COMMUNITY, "role", case.record.signer))])
     case.require(rank >= RANKS[role])
     case.rank = rank

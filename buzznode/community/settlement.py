@@ -115,7 +115,7 @@ class Settlement:
                 channel, author = entry.channel or "", entry.event.pubkey
                 if entry.event.kind != kinds.CHANNEL_CREATE:
                     now.append(entry)
-                elif here := state.channels.get(channel) or state.deleted_channels.get(channel):
+                elif here := state.channel_even_if_deleted(channel):
                     (now if here.creator == author else rivals).append(entry)
                 else:
                     (now if creators.setdefault(channel, author) == author else later).append(entry)

@@ -31,8 +31,8 @@ def checked_entry(event: Event, origin: int) -> Entry:
     """The entry for a well-formed event, in the channel that its own tags name. Raises `Refused`."""
     entry = entry_for(event, tagged_channel(event), origin)
     if len(entry.json) > MAX_CONTENT_BYTES:  # else both sizes are within bounds
-        _require(len(entry.json) <= MAX_EVENT_BYTES, f"event exceeds {MAX_EVENT_BYTES} bytes")
-        _require(
+        require(len(entry.json) <= MAX_EVENT_BYTES, f"event exceeds {MAX_EVENT_BYTES} bytes")
+        require(
             len(event.content.encode()) <= MAX_CONTENT_BYTES, f"content exceeds {MAX_CONTENT_BYTES} bytes"
         )
     if len(event.tags) > MAX_TAGS:
@@ -52,27 +52,27 @@ def tagged_channel(event: Event) -> str | None:
         return None
     channels = event.values("h")
     if not channels:
-        _require(event.kind not in _NEEDS_CHANNEL, "channel-scoped events must include an h tag")
+        require(event.kind not in _NEEDS_CHANNEL, "channel-scoped events must include an h tag")
         return None
-    _require(len(channels) == 1 or len(set(channels)) == 1, "an event belongs to one channel")
-    _require(is_channel_id(channels[0]), "a channel id is a lowercase UUID")
+    require(len(channels) == 1 or len(set(channels)) == 1, "an event belongs to one channel")
+    require(is_channel_id(channels[0]), "a channel id is a lowercase UUID")
     return channels[0]
 
 
-def _require(condition: object, problem: str) -> None:
+def require(condition: object, problem: str) -> None:
     if not condition:
         raise Refused(f"invalid: {problem}")
 
 
 def _one_key(event: Event, name: str) -> str:
     values = event.values(name)
-    _require(len(values) == 1 and is_hex32(values[0]), f"exactly one {name} tag of 64 hex digits is required")
+    require(len(values) == 1 and is_hex32(values[0]), f"exactly one {name} tag of 64 hex digits is required")
     return values[0]
 
 
 def _encrypted_for_one(event: Event) -> None:
     _one_key(event, "p")
-    _require(_NIP44.fullmatch(event.content), "content must be NIP-44 encrypted")
+    require(_NIP44.fullmatch(event.content), "content must be NIP-44 encrypted")
 
 
 def _relay_only(event: Event) -> None:
@@ -94,26 +94,24 @@ def _profile(event: Event) -> None:
 
 def _deletion(event: Event) -> None:
     targets = event.values("e") + event.values("a")
-    _require(len(targets) == 1 and targets[0], "a deletion names exactly one e or a tag")
+    require(len(targets) == 1 and targets[0], "a deletion names exactly one e or a tag")
 
 
 def _reaction(event: Event) -> None:
-    _require(event.values("e"), "a reaction needs an e tag")
+    require(event.values("e"), "a reaction needs an e tag")
     is_custom = event.content == f":{event.tag('emoji')}:"
-    _require(is_custom or len(event.content) <= MAX_REACTION_CHARACTERS, "reaction is too long")
+    require(is_custom or len(event.content) <= MAX_REACTION_CHARACTERS, "reaction is too long")
 
 
 def _vote(event: Event) -> None:
     _one_key(event, "e")
-    _require(event.content in ("+", "-"), "a vote is + or -")
+    require(event.content in ("+", "-"), "a vote is + or -")
 
 
 def _diff(event: Event) -> None:
-    _require(len(event.content.encode()) <= MAX_DIFF_BYTES, f"diff exceeds {MAX_DIFF_BYTES} bytes")
-    _require(
-        (event.tag("repo") or "").startswith(("http://", "https://")), "a diff needs an http(s) repo tag"
-    )
-    _require(re.fullmatch("[0-9a-fA-F]{7,}", event.tag("commit") or ""), "a diff needs a commit tag")
+    require(len(event.content.encode()) <= MAX_DIFF_BYTES, f"diff exceeds {MAX_DIFF_BYTES} bytes")
+    require((event.tag("repo") or "").startswith(("http://", "https://")), "a diff needs an http(s) repo tag")
+    require(re.fullmatch("[0-9a-fA-F]{7,}", event.tag("commit") or ""), "a diff needs a commit tag")
 
 
 def _engram(event: Event) -> None:
@@ -123,14 +121,14 @@ def _engram(event: Event) -> None:
 
 def _persona(event: Event) -> None:
     slugs, shared = event.values("d"), [tag for tag in event.tags if tag[0] == "shared"]
-    _require(len(slugs) == 1 and _SLUG.fullmatch(slugs[0]), f"exactly one d tag matching {_SLUG.pattern}")
-    _require(shared in ([], [["shared", "true"]]), 'the shared tag must be ["shared","true"]')
+    require(len(slugs) == 1 and _SLUG.fullmatch(slugs[0]), f"exactly one d tag matching {_SLUG.pattern}")
+    require(shared in ([], [["shared", "true"]]), 'the shared tag must be ["shared","true"]')
 
 
 def _agent_telemetry(event: Event) -> None:
     agent = _one_key(event, "agent")
-    _require(event.kind != kinds.TURN_METRIC or agent == event.pubkey, "the agent tag must be the signer")
-    _require(
+    require(event.kind != kinds.TURN_METRIC or agent == event.pubkey, "the agent tag must be the signer")
+    require(
         event.kind != kinds.OBSERVER_FRAME or len(event.values("frame")) == 1, "one frame tag is required"
     )
     _encrypted_for_one(event)

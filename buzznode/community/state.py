@@ -76,6 +76,9 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     channels: dict[str, Channel] = {}
     deleted_channels: dict[str, Channel] = {}
 
+    def channel_even_if_deleted(self, channel_id: str) -> Channel | None:
+        return self.channels.get(channel_id) or self.deleted_channels.get(channel_id)
+
     def admits(self, pubkey: str) -> bool:
         return pubkey in self.roster or self.owners.get(pubkey) in self.roster
 

@@ -30,6 +30,11 @@ def reconcile(transaction: Transaction, old: State, new: State, changed: list[Ch
             state = SHOWN if new.shows(entry.event, entry.channel) else HIDDEN
             if state != entry.state:
                 transaction.set_state(entry, state)
+    honour_new_owners(transaction, old, new)
+
+
+def honour_new_owners(transaction: Transaction, old: State, new: State) -> None:
+    """They may have deleted their agent's events before it was known to be theirs."""
     for owner in {owner for agent, owner in new.owners.items() if old.owners.get(agent) != owner}:
         transaction.honour_deletions_by(owner)
 

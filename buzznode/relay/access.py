@@ -7,6 +7,7 @@ import msgspec
 
 from buzznode.community.community import Community
 from buzznode.community.gates import check_filter
+from buzznode.community.judgement import NOT_ADMITTED as NOT_ADMITTED
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.attestation import attested_owner
@@ -15,7 +16,6 @@ from buzznode.nostr.filter import Filter, parse_filter
 from buzznode.relay.limits import MAX_FILTER_VALUES, MAX_FILTERS, MAX_SEARCH_CHARACTERS
 from buzznode.store.query import Query
 
-NOT_ADMITTED = "restricted: not a relay member"
 NOT_THE_AUTHOR = "invalid: event pubkey does not match authenticated identity"
 INTERNAL_ERROR = "error: internal server error"
 NOT_SAVED = "error: the relay's disk is full or has failed; try again later"

@@ -18,7 +18,7 @@ from buzznode.errors import cause_of
 from buzznode.nostr.filter import Filter
 from buzznode.store import rows
 from buzznode.store.database import Connection, StorageError, fetch
-from buzznode.store.entry import HIDDEN, MEDIA_TAG, PURGED, Entry, linked_media
+from buzznode.store.entry import HIDDEN, MEDIA_TAG, PURGED, Entry, linked_media, tag_key
 from buzznode.store.log import EventLog
 from buzznode.store.media_types import (
     HEAD_BYTES,
@@ -34,6 +34,9 @@ from buzznode.store.mp4 import checked_video
 from buzznode.store.query import Query
 
 THUMBNAIL_SUFFIX = ".thumb.jpg"
+#: In SQL, of a row of `tags`: whether it is a link to a blob, and that blob's hash.
+IS_MEDIA_LINK = "key BETWEEN x'{}' AND x'{}'".format(*(tag_key(MEDIA_TAG, d * 64).hex() for d in "0f"))
+LINKED_BLOB = "lower(hex(substr(key, 3)))"
 
 logger = logging.getLogger(__name__)
 

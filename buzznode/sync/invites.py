@@ -1,10 +1,8 @@
-"""Invite links, and the addresses of peers. A link grants nothing: its reader must be on the roster too."""
+"""Invite links. A link grants nothing: its reader must be on the roster too."""
 
-import ipaddress
 import zlib
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from typing import Literal
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -44,30 +42,3 @@ def read_invite(text: str) -> Invite | None:
     except (ValueError, zlib.error, msgspec.DecodeError, RecursionError, BuzzError):
         pass
     raise BuzzError("this invite link is damaged or cut short; copy all of it, or ask for another")
-
-
-def relay_url(text: str) -> str:
-    """In one spelling, since it names the peer."""
-    try:
-        parts = urlsplit(text.strip())
-        scheme = {"http": "ws", "https": "wss"}.get(parts.scheme, parts.scheme)
-        url = parts._replace(scheme=scheme, netloc=parts.netloc.lower(), path=parts.path.rstrip("/")).geturl()
-        is_plain = url.isascii() and url.isprintable() and not any(each in url for each in " #")
-        if scheme in ("ws", "wss") and parts.hostname and not parts.username and parts.port != 0 and is_plain:
-            return url
-    except ValueError:
-        pass
-    raise BuzzError(f"{text[:200]!r} is neither an invite link nor an address such as wss://relay.example")
-
-
-def is_private_line(url: str) -> bool:
-    """Whether it is under TLS, or never leaves this machine."""
-    parts = urlsplit(url)
-    return parts.scheme == "wss" or is_loopback(parts.hostname or "")
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

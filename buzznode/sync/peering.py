@@ -10,9 +10,10 @@ import trio
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.relay.websocket import SocketClosed
+from buzznode.sync.addresses import is_safe_from_onlookers, relay_url
 from buzznode.sync.client import connect
 from buzznode.sync.direct.link import Greeting, NodeOptions, dial
-from buzznode.sync.invites import Invite, is_private_line, relay_url
+from buzznode.sync.invites import Invite
 from buzznode.sync.link import Kind, Link
 from buzznode.sync.mailbox.link import MailboxOptions
 from buzznode.sync.mailbox.wraps import mailbox_key
@@ -28,7 +29,7 @@ async def accept_invite(sync: Sync, invite: Invite) -> Link:
     """Joins the community, if this node lacks it. The network is not needed."""
     url = relay_url(invite.url)
     if invite.kind == "node":
-        _check_private(url)
+        _require_tls(url)
     community = await sync.communities.add(invite.founding)
     options = (
         NodeOptions(invite.member, invite.pin) if invite.kind == "node" else MailboxOptions(invite.member)
@@ -38,7 +39,7 @@ async def accept_invite(sync: Sync, invite: Invite) -> Link:
 
 async def add_node(sync: Sync, url: str, community: Community, *, or_its_own: bool) -> Link:
     """With `or_its_own`, a node that lacks `community` is asked for its default one, which is joined."""
-    _check_private(url)
+    _require_tls(url)
     base, _, named = url.partition("/c/")
     try:
         greeting = await _greeting(sync, url if named else f"{base}/c/{community.id}")
@@ -112,6 +113,6 @@ async def _add(sync: Sync, community: Community, kind: Kind, url: str, options: 
     return await sync.add(community, kind, url, options)
 
 
-def _check_private(url: str) -> None:
-    if not is_private_line(url):
+def _require_tls(url: str) -> None:
+    if not is_safe_from_onlookers(url):
         raise BuzzError(f"a node at {urlsplit(url).hostname} must be reached by wss://; use its invite link")

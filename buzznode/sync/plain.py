@@ -29,7 +29,7 @@ from buzznode.tasks import background
 _ROSTER_KINDS = kinds.ROSTER_COMMANDS | {kinds.ORDER_RECORD, kinds.PROFILE}
 #: These may lack an `h` tag. A reaction comes first, since it may be what a deletion names.
 _AIMED_KINDS = (kinds.REACTION, kinds.DELETION)
-_RULING = 2
+_RULING = 2  # how many of the selections, from the first, decide what may be published
 _IN_FLIGHT = 16
 _PAGE = 256
 _MAX_NEW_AUTHORS = 100
@@ -59,7 +59,6 @@ class PlainLink(Link):
         return await share_for(self.community, None)
 
     def selections(self) -> list[_Selection]:
-        """The first `_RULING` decide what may be published."""
         community, state, channels = self.community, self.community.state, self.channels
         # A new agent is known only by its messages, which wait for its profile.
         sql = "SELECT DISTINCT author FROM waiting WHERE channel IN (SELECT value FROM json_each(?)) LIMIT ?"

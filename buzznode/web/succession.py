@@ -23,10 +23,10 @@ from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
 from buzznode.store.database import open_database
 from buzznode.store.formats import NODE
-from buzznode.sync.files import backup
+from buzznode.sync.files import backup, restoring
 from buzznode.sync.files.bundle import is_link
+from buzznode.sync.files.device_link import join_link, read_link
 from buzznode.sync.files.disk import head_of
-from buzznode.sync.files.link import join_link, read_link
 from buzznode.web import sessions
 from buzznode.web.services import Services
 
@@ -99,7 +99,7 @@ class Succession:
         head = head_of(file)
         if backup.is_backup(head):
             # What unlocks this node now must still do so, rather than the backup's passphrase.
-            restored = await backup.restore(file, staged, passphrase, under=self._node.keys.vault)
+            restored = await restoring.restore(file, staged, passphrase, under=self._node.keys.vault)
             return Successor("backup", restored.communities, restored.agents)
         if is_link(head):
             owner, bundles = await trio.to_thread.run_sync(read_link, file, passphrase)

@@ -137,10 +137,10 @@ def backup(file: str) -> None:
 def restore(file: Path) -> None:
     """Make a new node from a backup, in a home that holds none."""
     from buzznode.cli import local_node
-    from buzznode.sync.files import backup
+    from buzznode.sync.files import restoring
 
     home, passphrase = selected_home(), file_passphrase("the backup", new=False)
-    done = local_node.run_to_end(home, lambda: backup.restore(file.absolute(), home, passphrase))
+    done = local_node.run_to_end(home, lambda: restoring.restore(file.absolute(), home, passphrase))
     move = f"buzznode agent move NAME --home {shlex.quote(str(home.path))}"
     advice = f"\nNo agent runs here until you move it: {move}" * bool(done.agents)
     show(

@@ -55,8 +55,8 @@ def join(file: Path, name: str | None) -> None:
     """Create a node from the file that `device link` wrote. Use this in place of `init`."""
     from buzznode.cli import local_node
     from buzznode.node import Setup, open_node
+    from buzznode.sync.files.device_link import join_link, read_link
     from buzznode.sync.files.devices import check_device_name
-    from buzznode.sync.files.link import join_link, read_link
 
     if name is not None:
         check_device_name(name)

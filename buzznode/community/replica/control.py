@@ -7,6 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from buzznode.community.control import Control, Work
+from buzznode.community.fold import channel_of_command
 from buzznode.community.judgement import Judgement
 from buzznode.community.registers import COMMUNITY
 from buzznode.community.replica.forecast import forecast
@@ -15,6 +16,7 @@ from buzznode.community.replica.views import ReplicaState, Views, archived_in, c
 from buzznode.community.roles import MEMBER
 from buzznode.community.state import Channel, State
 from buzznode.community.views import fresh_views
+from buzznode.community.visibility import honour_new_owners
 from buzznode.custody.signer import Signer
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
@@ -62,9 +64,7 @@ class ReplicaControl(Control):
         return forecast(self.state, self._authority, command)[0], command
 
     async def apply(self, case: Judgement, record: Event) -> None:
-        command = case.command
-        channel = command.tag("h") if command.kind in kinds.CHANNEL_COMMANDS else None
-        await self._commit([entry_for(command, channel)], ())
+        await self._commit([entry_for(case.command, channel_of_command(case.command))], ())
 
     def as_signed(self, event: Event) -> Event:
         """A stored event with the tags that its signature covers, where they differ from ours."""
@@ -94,7 +94,7 @@ class ReplicaControl(Control):
         await self._commit([], ())
 
     def _next_state(self, state: State, scopes: Iterable[str], active: str | None = None) -> State:
-        owners = {**self._introductions, **self.fold.owners}
+        owners = self._owners
         views = self.views.get(COMMUNITY, {})
         roster = roster_in(views)
         if roster is None:
@@ -154,8 +154,7 @@ class ReplicaControl(Control):
             transaction.append(views)
             for channel in changed:
                 _moderate(transaction, channel)
-            for owner in {owner for agent, owner in new.owners.items() if old.owners.get(agent) != owner}:
-                transaction.honour_deletions_by(owner)
+            honour_new_owners(transaction, old, new)
 
         self._install(new)
         with self._undoing_on_failure():

@@ -14,7 +14,7 @@ Views = Mapping[int, Event]  # one scope's, by kind
 class ReplicaState(State, frozen=True, kw_only=True):
     def shows(self, event: Event, channel_id: str | None) -> bool:
         """The relay judged each author's right as the event arrived, so only moderation hides one."""
-        channel = self.channels.get(channel_id or "") or self.deleted_channels.get(channel_id or "")
+        channel = self.channel_even_if_deleted(channel_id or "")
         return channel is None or not channel.hides(event)
 
 

@@ -28,7 +28,7 @@ CREATE TABLE mailbox_outgoing (
     part   BLOB NOT NULL
 ) STRICT;
 
-CREATE TABLE mailbox_threads (
+CREATE TABLE mailbox_correspondence (
     peer   INTEGER NOT NULL REFERENCES peers (id) ON DELETE CASCADE,
     member TEXT NOT NULL,
     node   TEXT NOT NULL,

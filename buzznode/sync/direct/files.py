@@ -10,7 +10,8 @@ from buzznode.community.media_rules import may_read_blob
 from buzznode.errors import Refused
 from buzznode.nostr.event import encode
 from buzznode.store.database import StorageError, fetch
-from buzznode.store.entry import MEDIA_TAG, Entry, linked_media, tag_key
+from buzznode.store.entry import Entry, linked_media
+from buzznode.store.media import IS_MEDIA_LINK, LINKED_BLOB
 from buzznode.store.media_types import VIDEO, InvalidMedia, MediaTooLarge, check_size
 from buzznode.sync.client import Frame, field
 from buzznode.sync.direct.protocol import FILE, HAS, PART, Wire
@@ -23,8 +24,8 @@ PART_BYTES = 256 << 10
 _PARTS_AHEAD = 4
 _MAX_UNMET = 4096
 _UNHELD_LINKS = (
-    "SELECT DISTINCT lower(hex(substr(t.key, 3))) AS blob, n.value FROM tags t"
-    " CROSS JOIN events e USING (seq) JOIN names n ON n.n = e.author WHERE t.key BETWEEN ? AND ?"
+    f"SELECT DISTINCT {LINKED_BLOB} AS blob, n.value FROM tags"
+    f" CROSS JOIN events e USING (seq) JOIN names n ON n.n = e.author WHERE {IS_MEDIA_LINK}"
     " AND NOT EXISTS (SELECT 1 FROM media_holders WHERE sha256 = blob AND pubkey = n.value)"
 )
 
@@ -56,9 +57,8 @@ class Files:
 
     async def want_missing(self, share: Share) -> None:
         """A hash is private too, so only links that the peer may read are asked about."""
-        bounds = (tag_key(MEDIA_TAG, digit * 64) for digit in "0f")
-        sql, values = f"{_UNHELD_LINKS} AND {share.condition}", tuple(bounds)
-        self._want(await self._community.log.db.read(lambda db: fetch(db, sql, *values)))
+        sql = f"{_UNHELD_LINKS} AND {share.condition}"
+        self._want(await self._community.log.db.read(lambda db: fetch(db, sql)))
 
     def want_linked(self, entries: list[Entry]) -> None:
         self._want((blob, entry.event.pubkey) for entry in entries for blob in linked_media(entry.json))

@@ -15,7 +15,7 @@ from buzznode.nostr.event import is_hex32, parse_event
 from buzznode.store.database import Connection, Database, fetch
 from buzznode.store.media import sync_folder
 from buzznode.store.salvage import Remains
-from buzznode.sync.files.backup import _unpack, is_backup
+from buzznode.sync.files.backup import is_backup, unpack
 from buzznode.sync.files.disk import file_errors, head_of
 
 #: The highest `seq` of a community's log that anything in node.db names.
@@ -51,7 +51,7 @@ async def rebuild(
             sources = [stack.enter_context(closing(Remains(path, Path(scratch, "damaged"))))]
             if backup:
                 earlier.parent.mkdir(parents=True)
-                _unpack(backup, earlier.parents[1])
+                unpack(backup, earlier.parents[1])
             if earlier.exists():  # else the backup is from before the node had it
                 sources.append(stack.enter_context(closing(Remains(earlier, Path(scratch, "backup")))))
                 if relay.pubkey not in (name for _, name in sources[1].rows("names")):

@@ -3,11 +3,11 @@
 import re
 import ssl
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from io import BytesIO
-from typing import Any, BinaryIO, NamedTuple, Self, TypeVar
+from typing import BinaryIO, NamedTuple, Self, TypeVar
 
 import httpx
 import msgspec
@@ -19,12 +19,12 @@ from buzznode.nostr import kinds
 from buzznode.nostr.auth import BlossomVerb, auth_header, blossom_auth_tags, http_auth_tags
 from buzznode.nostr.event import Event, Tag, encode, parse_event
 from buzznode.store.media import Media, Upload
+from buzznode.sync.client import JsonFilter
 
 T = TypeVar("T")
-JsonFilter = Mapping[str, Any]
 
 PAGE = 1000
-NOT_A_MEMBER = "relay_membership_required"
+MEMBERSHIP_REQUIRED = "relay_membership_required"
 _SILENCE_SECONDS = 60
 _MAX_REPLY_BYTES = 256 << 20
 _MAX_REASON_CHARACTERS = 300

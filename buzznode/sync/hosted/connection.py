@@ -2,8 +2,9 @@
 
 import trio
 
+from buzznode.community.judgement import NOT_ADMITTED
 from buzznode.errors import BuzzError, Refused
-from buzznode.sync.hosted.bridge import NOT_A_MEMBER, open_bridge
+from buzznode.sync.hosted.bridge import MEMBERSHIP_REQUIRED, open_bridge
 from buzznode.sync.hosted.delivery import Courier
 from buzznode.sync.hosted.history import History
 from buzznode.sync.hosted.listening import listen
@@ -11,7 +12,7 @@ from buzznode.sync.hosted.replicas import replica_of
 from buzznode.sync.hosted.session import Session
 from buzznode.sync.link import Link
 
-_NOT_ADMITTED = (NOT_A_MEMBER, "restricted: not a relay member")  # over HTTP, and on a socket
+_SHUT_OUT = (MEMBERSHIP_REQUIRED, NOT_ADMITTED)  # over HTTP, and on a socket
 
 
 async def connect_once(link: Link) -> None:
@@ -22,7 +23,7 @@ async def connect_once(link: Link) -> None:
                 raise BuzzError(f"{replica.url} now signs with another key, so nothing is exchanged with it")
             await _exchange(link, Session(link.community, link.sync.keys, bridge))
     except* Refused as refusals:
-        if refusals.subgroup(lambda error: str(error) in _NOT_ADMITTED):
+        if refusals.subgroup(lambda error: str(error) in _SHUT_OUT):
             raise BuzzError(f"you are not a member of {replica.url}; add an invite to it as a peer") from None
         raise
 

@@ -18,10 +18,10 @@ from buzznode.nostr.event import Event
 from buzznode.store.database import Connection
 from buzznode.store.entry import HIDDEN, Entry, address_of
 from buzznode.sync.hosted import ids
-from buzznode.sync.hosted.bridge import NOT_A_MEMBER, Identity, RateLimited, RelayFault
+from buzznode.sync.hosted.bridge import MEMBERSHIP_REQUIRED, Identity, RateLimited, RelayFault
 from buzznode.sync.hosted.copies import Copier, Moot, signed_copy
 from buzznode.sync.hosted.history import History
-from buzznode.sync.hosted.second_thoughts import withdraw
+from buzznode.sync.hosted.undelivered import withdraw
 from buzznode.tasks import running
 
 _TOO_OLD = "timestamp"  # in every wording of that refusal
@@ -71,7 +71,7 @@ class Courier:
             await self._outbox.explain(parcel.seq, str(fault))
             raise
         except Refused as refusal:
-            if str(refusal) == NOT_A_MEMBER and parcel.author == self._session.community.owner.pubkey:
+            if str(refusal) == MEMBERSHIP_REQUIRED and parcel.author == self._session.community.owner.pubkey:
                 raise  # it says nothing of this event, which can go once they are a member again
             await self._refuse(parcel, entry, str(refusal))
 

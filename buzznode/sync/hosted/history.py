@@ -9,8 +9,9 @@ from buzznode.community.registers import COMMUNITY
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, encode
 from buzznode.store.entry import linked_media
+from buzznode.sync.client import JsonFilter
 from buzznode.sync.hosted import ids
-from buzznode.sync.hosted.bridge import PAGE, Identity, JsonFilter, next_position
+from buzznode.sync.hosted.bridge import PAGE, Identity, next_position
 from buzznode.sync.hosted.intake import Intake
 from buzznode.sync.hosted.media import Downloads
 from buzznode.sync.hosted.session import Session
@@ -73,10 +74,6 @@ class History:
         if channel:
             await self._prepare_for_wakes(events, channel)
         self._on_new(await self._intake.store(events, channel))
-
-    async def forget(self, scope: str) -> None:
-        """Pull it from the start next time."""
-        await self.session.log.db.execute("DELETE FROM hosted_cursors WHERE scope = ?", scope)
 
     async def _pull(self, scope: str, reader: Identity, wanted: JsonFilter, channel: str | None) -> None:
         bridge = self.session.bridge

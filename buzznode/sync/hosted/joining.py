@@ -14,8 +14,8 @@ from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import is_hex32
 from buzznode.nostr.nip19 import npub
-from buzznode.sync.hosted.bridge import NOT_A_MEMBER, Bridge, Identity, open_bridge
-from buzznode.sync.invites import is_loopback
+from buzznode.sync.addresses import is_loopback
+from buzznode.sync.hosted.bridge import MEMBERSHIP_REQUIRED, Bridge, Identity, open_bridge
 
 _SCHEMES = {"https": "https", "wss": "https", "http": "http", "ws": "http"}
 _INVITE_PATH = re.compile(r"/invite/([\w.=-]+)", re.ASCII)
@@ -81,7 +81,7 @@ async def join(
             await bridge.query(me, {"kinds": [kinds.PROFILE], "authors": [owner.pubkey]})
             is_member = True
         except Refused as refusal:
-            if str(refusal) != NOT_A_MEMBER:
+            if str(refusal) != MEMBERSHIP_REQUIRED:
                 raise BuzzError(f"{address.url} refused you: {refusal}") from None
             is_member = False
         if not is_member:

@@ -11,9 +11,9 @@ from buzznode.community.registers import COMMUNITY
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
-from buzznode.sync.client import RelayClient, Subscription, connect
+from buzznode.sync.client import JsonFilter, RelayClient, Subscription, connect
 from buzznode.sync.hosted import bridge, ids
-from buzznode.sync.hosted.bridge import Identity, JsonFilter, RateLimited
+from buzznode.sync.hosted.bridge import Identity, RateLimited
 from buzznode.sync.hosted.history import CHANNEL_KINDS, History, global_filters
 from buzznode.sync.hosted.views import CHANNEL_VIEWS, COMMUNITY_VIEWS
 from buzznode.tasks import background
@@ -38,10 +38,8 @@ class Listener:
     async def run(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         """Started once every channel has been backfilled."""
         session, who = self._session, self._who
-        url, tags = (
-            "ws" + session.bridge.url.removeprefix("http"),
-            [who.attestation] if who.attestation else [],
-        )
+        url = "ws" + session.bridge.url.removeprefix("http")
+        tags = [who.attestation] if who.attestation else []
         async with connect(url, who.signer, auth_tags=tags) as relay, background() as nursery:
             relay.clock = session.bridge.now
             try:

@@ -4,11 +4,12 @@ import logging
 import re
 from collections.abc import Collection
 
+from buzznode.community.media_rules import imeta_fields
 from buzznode.errors import Refused
 from buzznode.nostr.event import Event, Tag, encode, is_hex32
 from buzznode.store.database import Connection, fetch
-from buzznode.store.entry import MEDIA_TAG, Origin, linked_media
-from buzznode.store.media import THUMBNAIL_SUFFIX
+from buzznode.store.entry import Origin, linked_media
+from buzznode.store.media import IS_MEDIA_LINK, LINKED_BLOB, THUMBNAIL_SUFFIX
 from buzznode.store.media_types import OPAQUE, TYPES, InvalidMedia, MediaTooLarge, is_image
 from buzznode.sync.hosted.bridge import Descriptor, Identity, RateLimited, RelayFault
 from buzznode.sync.hosted.session import Session
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def local_imeta(tag: Tag) -> Tag:
     """The tag as it would be had the file been attached here, so that it points at our copy."""
-    fields = dict(item.partition(" ")[::2] for item in tag[1:])
+    fields = imeta_fields(tag)
     if not is_hex32(blob := fields.get("x", "")):
         return tag
     media_type = fields["m"] if fields.get("m") in TYPES else OPAQUE
@@ -47,8 +48,7 @@ async def upload_attachments(session: Session, who: Identity, event: Event) -> t
         return (found[2] == THUMBNAIL_SUFFIX and stored.thumb) or stored.url
 
     def imeta(tag: Tag) -> Tag:
-        blob = next((item[2:] for item in tag if item.startswith("x ")), "")
-        if (stored := uploaded.get(blob)) is None:
+        if (stored := uploaded.get(imeta_fields(tag).get("x", ""))) is None:
             return tag
         # The relay judges a file's type for itself, and may have made no thumbnail.
         theirs = {"url": stored.url, "m": stored.type, "thumb": stored.thumb}
@@ -102,8 +102,8 @@ class Downloads:
 
 def _missing(db: Connection) -> list[str]:
     sql = (
-        "SELECT blob FROM (SELECT lower(hex(substr(key, 3))) AS blob, max(created_at) AS linked FROM tags"
-        " WHERE key > ? AND key < ? GROUP BY key) WHERE blob NOT IN (SELECT sha256 FROM media)"
+        f"SELECT blob FROM (SELECT {LINKED_BLOB} AS blob, max(created_at) AS linked FROM tags"
+        f" WHERE {IS_MEDIA_LINK} GROUP BY key) WHERE blob NOT IN (SELECT sha256 FROM media)"
         " ORDER BY linked DESC"
     )
-    return [blob for (blob,) in fetch(db, sql, f"{MEDIA_TAG}#".encode(), f"{MEDIA_TAG}$".encode())]
+    return [blob for (blob,) in fetch(db, sql)]

@@ -10,10 +10,11 @@ from buzznode.community.replica.outbox import ACCEPTED, SENT
 from buzznode.community.replica.views import Views, channel_in
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, verify
+from buzznode.nostr.event import Event, is_sound
 from buzznode.store.transaction import Transaction
+from buzznode.sync.client import JsonFilter
 from buzznode.sync.hosted import ids
-from buzznode.sync.hosted.bridge import Identity, JsonFilter
+from buzznode.sync.hosted.bridge import Identity
 from buzznode.sync.hosted.session import Session
 
 CHANNEL_VIEWS = [kinds.CHANNEL_METADATA, kinds.CHANNEL_MEMBERS]
@@ -42,9 +43,8 @@ class ViewReader:
             views: dict[str, Views] = {}
             if scopes is None or COMMUNITY in scopes:
                 wanted = {"kinds": COMMUNITY_VIEWS, "authors": [replica.relay_key]}
-                views[COMMUNITY] = self._genuine(await session.bridge.query(session.owner, wanted)).get(
-                    "", {}
-                )
+                answer = await session.bridge.query(session.owner, wanted)
+                views[COMMUNITY] = self._genuine(answer).get(COMMUNITY, {})
             found = await self._channels(scopes)
             async with replica.lock:
                 aliases = self._dms_opened_here(found)
@@ -95,11 +95,7 @@ class ViewReader:
         """The newest of each kind, for each `d`. Anything that the pinned key did not sign is ignored."""
         found: dict[str, dict[int, Event]] = {}
         for event in sorted(events, key=lambda event: event.created_at):
-            if event.pubkey == self._session.replica.relay_key:
-                try:
-                    verify(event)
-                except Refused:
-                    continue
+            if event.pubkey == self._session.replica.relay_key and is_sound(event):
                 if event.kind in COMMUNITY_VIEWS:
                     found.setdefault(COMMUNITY, {})[event.kind] = event
                 elif event.kind in CHANNEL_VIEWS and (channel := event.tag("d")):

@@ -7,14 +7,14 @@ from collections.abc import Callable
 import trio
 
 from buzznode.community.replication import replicate
-from buzznode.nostr.event import Event, is_sound
+from buzznode.nostr.event import Event, encode, is_sound
 from buzznode.nostr.itemset import ItemSet
 from buzznode.store.database import Connection
-from buzznode.store.entry import Origin
+from buzznode.store.entry import PURGED, Entry, Origin, linked_media
 from buzznode.store.media_types import InvalidMedia, MediaTooLarge
 from buzznode.sync.letters import Recipient
+from buzznode.sync.mailbox.correspondence import Mailbox
 from buzznode.sync.mailbox.parts import MAX_PIECE_BYTES, Part, Piece, decode_part, unpack
-from buzznode.sync.mailbox.threads import Threads
 from buzznode.sync.mailbox.wraps import KEPT_SECONDS, unwrap
 
 _OF_SENDER = "peer = ? AND member = ? AND node = ?"
@@ -22,25 +22,25 @@ _MAX_STRANGERS = 1024
 
 
 class Inbox:
-    def __init__(self, threads: Threads, inviter: str, count: Callable[[int, int], None]) -> None:
+    def __init__(self, mailbox: Mailbox, inviter: str, count: Callable[[int, int], None]) -> None:
         self.refused = Counter[str]()
-        self._threads = threads
-        self._db = threads.db
-        self._community = threads.community
+        self._mailbox = mailbox
+        self._db = mailbox.db
+        self._community = mailbox.community
         self._inviter = inviter
         self._count = count
         self._strangers: set[str] = set()  # their wraps are left on the relay, until the roster names them
 
     async def seen(self) -> tuple[int, ItemSet]:
         """The date from which wraps are remembered, and those since."""
-        since, peer = int(time.time()) - KEPT_SECONDS, self._threads.peer
+        since, peer = int(time.time()) - KEPT_SECONDS, self._mailbox.peer
         await self._db.execute("DELETE FROM mailbox_seen WHERE peer = ? AND created_at < ?", peer, since)
         sql = "SELECT created_at, id FROM mailbox_seen WHERE peer = ? ORDER BY created_at"
         return since, ItemSet(self._db.rows(sql, peer))
 
     async def unseen(self, ids: set[str]) -> set[str]:
         sql = "SELECT 1 FROM mailbox_seen WHERE peer = ? AND id = ?"
-        return {each for each in ids if not self._db.value(sql, self._threads.peer, each)}
+        return {each for each in ids if not self._db.value(sql, self._mailbox.peer, each)}
 
     def knows_a_stranger(self) -> bool:
         """Whether wraps that were left on the relay are now worth fetching."""
@@ -49,7 +49,7 @@ class Inbox:
         return bool(known)
 
     async def gather(self, wraps: list[Event]) -> None:
-        unseen, peer = await self.unseen({each.id for each in wraps}), self._threads.peer
+        unseen, peer = await self.unseen({each.id for each in wraps}), self._mailbox.peer
         seen, parts = [], []
         for event in wraps:
             # Or a forgery could have a real wrap's id marked as seen.
@@ -64,7 +64,7 @@ class Inbox:
                         self._strangers.add(sender)
                     continue
                 # A former member gets no room on the disk: a letter's last part has the acknowledgement.
-                if self._threads.ledger.is_for_here(part.heading) and (part.is_last or self._trusts(sender)):
+                if self._mailbox.ledger.is_for_here(part.heading) and (part.is_last or self._trusts(sender)):
                     parts.append(
                         (peer, sender, part.heading.node, part.letter, part.place, part.is_last, data)
                     )
@@ -81,7 +81,7 @@ class Inbox:
         """Call once all that the relay has is gathered. Returns whether someone needs a letter soon."""
         sql = "SELECT member, node, part FROM mailbox_incoming WHERE peer = ? AND is_last ORDER BY letter"
         is_urgent = False
-        for member, node, data in self._db.rows(sql, self._threads.peer):
+        for member, node, data in self._db.rows(sql, self._mailbox.peer):
             if last := decode_part(data):
                 is_urgent |= await self._open(Recipient(member, node), last)
         return is_urgent
@@ -92,8 +92,8 @@ class Inbox:
         return state.admits(member) or (member == self._inviter and member not in state.admitted_until)
 
     async def _open(self, sender: Recipient, last: Part) -> bool:
-        threads, heading = self._threads, last.heading
-        ledger, at = threads.ledger, (threads.peer, *sender, last.letter)
+        mailbox, heading = self._mailbox, last.heading
+        ledger, at = mailbox.ledger, (mailbox.peer, *sender, last.letter)
         sql = f"SELECT rowid FROM mailbox_incoming WHERE {_OF_SENDER} AND letter = ? ORDER BY place"
         rows = [row[0] for row in self._db.rows(sql, *at)]
         # Of a former member's letter only the acknowledgement counts: they could backdate messages.
@@ -102,17 +102,17 @@ class Inbox:
         if is_stored and not ledger.is_known(sender.member, heading):
             is_stored = await self._store(sender, rows)
         await ledger.read(sender.member, heading, is_stored=is_stored)
-        thread = threads.all()[sender]
+        correspondence = mailbox.all()[sender]
         has_gap = is_trusted and (not is_whole or heading.follows > ledger.received(sender))
         if has_gap:
-            thread.lost = last.letter
-        if wants_resend := last.lost >= thread.resent > 0:
-            thread.queued = 0
-        thread.owes_reply |= has_gap or (is_trusted and last.asks)
-        thread.reminders = 0
-        await threads.save(sender, thread)
+            correspondence.lost = last.letter
+        if wants_resend := last.lost >= correspondence.resent > 0:
+            correspondence.queued = 0
+        correspondence.owes_reply |= has_gap or (is_trusted and last.asks)
+        correspondence.reminders = 0
+        await mailbox.save(sender, correspondence)
         await self._db.execute(f"DELETE FROM mailbox_incoming WHERE {_OF_SENDER} AND letter <= ?", *at)
-        return has_gap or wants_resend or not thread.letter
+        return has_gap or wants_resend or not correspondence.letter
 
     async def _store(self, sender: Recipient, rows: list[int]) -> bool:
         packed = bytearray()
@@ -137,7 +137,20 @@ class Inbox:
             except (InvalidMedia, MediaTooLarge) as error:
                 self.refused[str(error)] += 1
         if piece.events:
-            self._threads.echoes[sender].note(piece.events)
+            self._mailbox.echoes[sender].note(piece.events)
             tally = await replicate(self._community, piece.events, Origin.SYNCED)
             self.refused += tally.refused
             self._count(0, tally.new)
+            await self._forget_files_of_deleted(piece.events)
+
+    async def _forget_files_of_deleted(self, events: list[Event]) -> None:
+        """Files come ahead of their messages, and a sender may not have heard that one was deleted."""
+        log = self._community.log
+        deleted = [
+            Entry(event, None, json, state=PURGED)
+            for event in events
+            if linked_media(json := encode(event)) and log.trace(event.id) and not log.get(event.id)
+        ]
+        if deleted:
+            self._community.media.forget_unlinked(deleted)
+            await log.change(lambda transaction: None)  # which comes after that

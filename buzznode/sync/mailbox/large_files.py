@@ -3,15 +3,15 @@
 from collections.abc import Iterator
 
 from buzznode.community.community import Community
+from buzznode.community.media_rules import imeta_fields
 from buzznode.nostr.event import Event
 from buzznode.store.database import fetch
-from buzznode.store.entry import MEDIA_TAG, tag_key
+from buzznode.store.media import IS_MEDIA_LINK, LINKED_BLOB
 from buzznode.sync.mailbox.parts import MAX_FILE_BYTES
 
 _LIMIT = f"over {MAX_FILE_BYTES >> 20} MiB"
 _OTHER_ROUTES = "a node link or an exchange by folder"
-_BLOB = "lower(hex(substr(key, 3)))"
-_LINKS = "FROM tags WHERE key BETWEEN ? AND ?"
+_LINKS = f"FROM tags WHERE {IS_MEDIA_LINK}"
 _LATEST = 256  # of the messages whose files are not here
 
 
@@ -23,11 +23,11 @@ def warning_for(message: Event) -> str:
 
 
 async def remarks(community: Community) -> list[str]:
-    bounds = tuple(tag_key(MEDIA_TAG, digit * 64) for digit in "0f")
-    held = f"SELECT count(*) FROM media WHERE size > {MAX_FILE_BYTES} AND sha256 IN (SELECT {_BLOB} {_LINKS})"
-    lacking = f"SELECT seq {_LINKS} AND {_BLOB} NOT IN (SELECT sha256 FROM media) ORDER BY seq DESC"
+    linked = f"SELECT {LINKED_BLOB} {_LINKS}"
+    held = f"SELECT count(*) FROM media WHERE size > {MAX_FILE_BYTES} AND sha256 IN ({linked})"
+    lacking = f"SELECT seq {_LINKS} AND {LINKED_BLOB} NOT IN (SELECT sha256 FROM media) ORDER BY seq DESC"
     [(here,)], seqs = await community.log.db.read(
-        lambda db: (fetch(db, held, *bounds), fetch(db, f"{lacking} LIMIT {_LATEST}", *bounds))
+        lambda db: (fetch(db, held), fetch(db, f"{lacking} LIMIT {_LATEST}"))
     )
     entries = community.log.where(f"seq IN ({','.join(str(seq) for (seq,) in seqs)})")
     missing = {
@@ -43,6 +43,6 @@ async def remarks(community: Community) -> list[str]:
 def _large_files(message: Event) -> Iterator[str]:
     """Their hashes, by the sizes that its author gave."""
     for tag in message.tags:
-        fields = dict(item.partition(" ")[::2] for item in tag[1:]) if tag[0] == "imeta" else {}
+        fields = imeta_fields(tag) if tag[0] == "imeta" else {}
         if (size := fields.get("size", "")).isdecimal() and int(size[:16]) > MAX_FILE_BYTES:
             yield fields.get("x", "")

@@ -18,10 +18,10 @@ from buzznode.sync.files.devices import devices_of
 from buzznode.sync.letters import Recipient
 from buzznode.sync.link import Link, refusals
 from buzznode.sync.mailbox import large_files
+from buzznode.sync.mailbox.correspondence import Mailbox
 from buzznode.sync.mailbox.inbox import Inbox
 from buzznode.sync.mailbox.outbox import Outbox
 from buzznode.sync.mailbox.parts import MIN_PART_BYTES, PART_BYTES
-from buzznode.sync.mailbox.threads import Threads
 from buzznode.sync.mailbox.wraps import mailbox_key, wrap
 from buzznode.sync.reconciliation import Puller
 from buzznode.sync.sharing import share_for
@@ -40,15 +40,15 @@ class MailboxOptions(msgspec.Struct):
 
 
 class MailboxLink(Link):
-    _threads: Threads | None = None
+    _mailbox: Mailbox | None = None
 
     @property
-    def threads(self) -> Threads:
-        self._threads = self._threads or Threads(self.sync.db, self.peer, self.community)
-        return self._threads
+    def mailbox(self) -> Mailbox:
+        self._mailbox = self._mailbox or Mailbox(self.sync.db, self.peer, self.community)
+        return self._mailbox
 
     def recipients(self) -> list[Recipient]:
-        found = self.threads.ledger.recipients(devices_of(self.community))
+        found = self.mailbox.ledger.recipients(devices_of(self.community))
         inviter, state = self.options(MailboxOptions).inviter, self.community.state
         # Until the first letter comes, a newcomer's node may know of nobody else.
         is_unknown = inviter and inviter not in {*state.admitted_until, *(to.member for to in found)}
@@ -67,10 +67,10 @@ class MailboxLink(Link):
     async def run(self) -> None:
         key = mailbox_key(self.community.id, self.sync.owner.pubkey)
         async with connect(self.peer.url, key) as relay:
-            await _Visit(self, relay, key.pubkey).run()
+            await _Connection(self, relay, key.pubkey).run()
 
     async def _backlogs(self) -> dict[Recipient, int]:
-        ledger = self.threads.ledger
+        ledger = self.mailbox.ledger
         return {
             to: await (await share_for(self.community, to.member)).backlog(ledger.acknowledged(to)[1])
             for to in self.recipients()
@@ -78,16 +78,16 @@ class MailboxLink(Link):
         }
 
 
-class _Visit:
+class _Connection:
     """One connection."""
 
     def __init__(self, link: MailboxLink, relay: RelayClient, address: str) -> None:
         self._link = link
         self._relay = relay
         self._wanted = {"kinds": [kinds.GIFT_WRAP], "#p": [address]}
-        self._inbox = Inbox(link.threads, link.options(MailboxOptions).inviter, link.count)
+        self._inbox = Inbox(link.mailbox, link.options(MailboxOptions).inviter, link.count)
         self._puller = Puller(relay, link, self._inbox.gather, self._inbox.unseen)
-        self._outbox = Outbox(link.threads, link.count)
+        self._outbox = Outbox(link.mailbox, link.count)
         self._pause = trio.CancelScope()  # between rounds of posting
 
     async def run(self) -> None:
@@ -119,7 +119,7 @@ class _Visit:
 
     async def _open_letters(self) -> None:
         while True:
-            async with self._link.threads.lock:
+            async with self._link.mailbox.lock:
                 self._post_within(SOON_SECONDS if await self._inbox.open_letters() else LATER_SECONDS)
             if not self._inbox.knows_a_stranger():
                 return
@@ -143,7 +143,7 @@ class _Visit:
         link = self._link
         await self._post_queue()
         while True:
-            async with link.threads.lock:
+            async with link.mailbox.lock:
                 await self._outbox.write(link.recipients(), link.options(MailboxOptions).part_bytes)
             if await self._post_queue():
                 return
@@ -161,7 +161,7 @@ class _Visit:
             if not _TOO_LARGE.search(ok.message) or options.part_bytes // 2 < MIN_PART_BYTES:
                 raise Refused(f"the relay refused a letter: {ok.message}")
             await link.save_options(replace(options, part_bytes=options.part_bytes // 2))
-            async with link.threads.lock:
+            async with link.mailbox.lock:
                 await self._outbox.start_again()
             return False
         return True

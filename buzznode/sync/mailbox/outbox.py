@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from buzznode.store.database import insert_rows
 from buzznode.sync.letters import Letter, Recipient
+from buzznode.sync.mailbox.correspondence import Correspondence, Mailbox
 from buzznode.sync.mailbox.parts import MAX_FILE_BYTES, Part, Piece, encode_part, pack
-from buzznode.sync.mailbox.threads import Thread, Threads
 from buzznode.sync.sharing import share_for
 
 FIRST_REMINDER_SECONDS = 600
@@ -21,66 +21,68 @@ MAX_UNASKED_EVENTS = 10_000
 
 
 class Outbox:
-    def __init__(self, threads: Threads, count: Callable[[int, int], None]) -> None:
+    def __init__(self, mailbox: Mailbox, count: Callable[[int, int], None]) -> None:
         self.next_reminder = inf
-        self._threads = threads
-        self._db = threads.db
-        self._ledger = threads.ledger
+        self._mailbox = mailbox
+        self._db = mailbox.db
+        self._ledger = mailbox.ledger
         self._count = count
 
     def first(self) -> tuple[int, str, bytes] | None:
         """The next part to post: its row, its recipient and its bytes."""
         sql = "SELECT id, member, part FROM mailbox_outgoing WHERE peer = ? ORDER BY id LIMIT 1"
-        return next(iter(self._db.rows(sql, self._threads.peer)), None)
+        return next(iter(self._db.rows(sql, self._mailbox.peer)), None)
 
     async def posted(self, row: int) -> None:
         await self._db.execute("DELETE FROM mailbox_outgoing WHERE id = ?", row)
 
     async def start_again(self) -> None:
         """Drop the queue, and have all that is unacknowledged written afresh."""
-        for other, thread in self._threads.all().items():
-            await self._threads.save(other, replace(thread, queued=0))
-        await self._db.execute("DELETE FROM mailbox_outgoing WHERE peer = ?", self._threads.peer)
+        for other, correspondence in self._mailbox.all().items():
+            await self._mailbox.save(other, replace(correspondence, queued=0))
+        await self._db.execute("DELETE FROM mailbox_outgoing WHERE peer = ?", self._mailbox.peer)
 
     async def write(self, recipients: list[Recipient], part_bytes: int) -> None:
-        threads = self._threads.all()
+        known = self._mailbox.all()
         self.next_reminder = inf
-        for to in dict.fromkeys([*recipients, *(to for to, thread in threads.items() if thread.owes_reply)]):
-            thread = threads[to]
-            await self._write_if_owed(to, thread, part_bytes)
+        for to in dict.fromkeys([*recipients, *(to for to in known if known[to].owes_reply)]):
+            correspondence = known[to]
+            await self._write_if_owed(to, correspondence, part_bytes)
             if self._ledger.last_sent(to)[0] != self._ledger.acknowledged(to)[0]:
-                self.next_reminder = min(self.next_reminder, _reminder_time(thread))
+                self.next_reminder = min(self.next_reminder, _reminder_time(correspondence))
 
-    async def _write_if_owed(self, to: Recipient, thread: Thread, part_bytes: int) -> None:
+    async def _write_if_owed(self, to: Recipient, correspondence: Correspondence, part_bytes: int) -> None:
         (serial, mark), (acknowledged, _) = self._ledger.last_sent(to), self._ledger.acknowledged(to)
-        news = await (await share_for(self._threads.community, to.member)).backlog(mark)
+        news = await (await share_for(self._mailbox.community, to.member)).backlog(mark)
         if not to.node and news > MAX_UNASKED_EVENTS:
-            thread.asked_at = int(time.time())
+            correspondence.asked_at = int(time.time())
             return
-        resend = serial not in (acknowledged, thread.queued)
+        resend = serial not in (acknowledged, correspondence.queued)
         # A reminder is an empty letter. Whoever has missed the one before it asks for all again.
-        remind = serial != acknowledged and time.time() >= _reminder_time(thread)
-        if not (news or resend or remind or thread.owes_reply or not serial):
+        remind = serial != acknowledged and time.time() >= _reminder_time(correspondence)
+        if not (news or resend or remind or correspondence.owes_reply or not serial):
             return
         letter = await self._ledger.write(to, resend=resend)
         heading = letter.heading
         # From the clock, so that it still rises after the peer is removed and added again.
-        thread.letter = max(thread.letter + 1, time.time_ns() // 1000)
-        asks = heading.serial != acknowledged and (remind or heading.serial != thread.queued)
-        await self._queue(to, letter, Part(heading, thread.letter, asks, thread.lost), part_bytes)
+        correspondence.letter = max(correspondence.letter + 1, time.time_ns() // 1000)
+        asks = heading.serial != acknowledged and (remind or heading.serial != correspondence.queued)
+        await self._queue(
+            to, letter, Part(heading, correspondence.letter, asks, correspondence.lost), part_bytes
+        )
         if heading.follows == acknowledged:
-            thread.resent = thread.letter
+            correspondence.resent = correspondence.letter
         if asks:
-            thread.asked_at = int(time.time())
-        thread.queued, thread.owes_reply, thread.lost = heading.serial, False, 0
-        thread.reminders += remind
-        await self._threads.save(to, thread)
+            correspondence.asked_at = int(time.time())
+        correspondence.queued, correspondence.owes_reply, correspondence.lost = heading.serial, False, 0
+        correspondence.reminders += remind
+        await self._mailbox.save(to, correspondence)
 
     async def _queue(self, to: Recipient, letter: Letter, model: Part, part_bytes: int) -> None:
         parts: list[Part] = []  # of the latest piece, held back since one of them may be the last
 
         async def save() -> None:
-            rows = [(None, self._threads.peer, to.member, encode_part(part)) for part in parts]
+            rows = [(None, self._mailbox.peer, to.member, encode_part(part)) for part in parts]
             await self._db.write(lambda db: insert_rows(db, "INSERT INTO mailbox_outgoing", rows))
 
         async def add(piece: Piece) -> None:
@@ -97,7 +99,7 @@ class Outbox:
         enclosed: set[str] = set()
         async with aclosing(letter.pages()) as pages:  # type: ignore[type-var]
             async for page in pages:
-                entries = self._threads.echoes[to].without(page)
+                entries = self._mailbox.echoes[to].without(page)
                 for media, holders in letter.share.media_of(entries):
                     if media.size <= MAX_FILE_BYTES and media.sha256 not in enclosed and media.path.exists():
                         enclosed.add(media.sha256)
@@ -110,5 +112,6 @@ class Outbox:
         await save()
 
 
-def _reminder_time(thread: Thread) -> float:
-    return thread.asked_at + min(FIRST_REMINDER_SECONDS << min(thread.reminders, 16), LAST_REMINDER_SECONDS)
+def _reminder_time(correspondence: Correspondence) -> float:
+    pause = FIRST_REMINDER_SECONDS << min(correspondence.reminders, 16)
+    return correspondence.asked_at + min(pause, LAST_REMINDER_SECONDS)

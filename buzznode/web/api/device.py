@@ -6,8 +6,8 @@ from buzznode.agents.life import moving
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
+from buzznode.sync.files.device_link import write_link
 from buzznode.sync.files.devices import check_device_name, devices_of, name_device
-from buzznode.sync.files.link import write_link
 from buzznode.web.api import Call, operation
 from buzznode.web.api.db import full_path
 

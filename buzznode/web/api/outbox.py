@@ -8,7 +8,7 @@ from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.nip19 import parse_event_id
 from buzznode.store.entry import Entry
-from buzznode.sync.hosted import second_thoughts
+from buzznode.sync.hosted import undelivered
 from buzznode.sync.hosted.replicas import replica_of
 from buzznode.web.api import Call, operation
 
@@ -48,7 +48,7 @@ async def retry(call: Call, event: str | None = None) -> int:
     parcels = _chosen(call, event)
     if event and parcels[0].state != REFUSED:
         raise BuzzError(f"{event} has not been refused: it is waiting for the relay")
-    await second_thoughts.retry(replica, parcels)
+    await undelivered.retry(replica, parcels)
     return len(parcels)
 
 
@@ -57,7 +57,7 @@ async def discard(call: Call, event: str | None = None) -> int:
     """One unsent event, or all that were refused. Returns how many."""
     parcels = _chosen(call, event)
     for parcel in parcels:
-        await second_thoughts.discard(replica_of(call.community), parcel.id)
+        await undelivered.discard(replica_of(call.community), parcel.id)
     return len(parcels)
 
 

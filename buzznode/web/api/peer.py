@@ -9,7 +9,8 @@ import msgspec
 from buzznode.chat.directory import directory_of
 from buzznode.errors import BuzzError
 from buzznode.home import DEFAULT_PORT
-from buzznode.sync.invites import Invite, read_invite, relay_url
+from buzznode.sync.addresses import relay_url
+from buzznode.sync.invites import Invite, read_invite
 from buzznode.sync.link import Link
 from buzznode.sync.listening import PUBLIC_PORT, Door
 from buzznode.sync.sharing import refuse_replica

@@ -190,8 +190,9 @@ class Model:
                     if winner.takes_away:
                         if key in loser.rests_on:
                             yield (*strength, 0), winner, loser
-                    elif value in ("admin", "owner") and loser.takes_away and key in loser.sets:
-                        if loser.rank <= RANK[value] and not loser.departs:
+                    elif value in ("admin", "owner") and key in loser.sets:
+                        is_removal = loser.takes_away and not loser.departs
+                        if is_removal and loser.rank <= RANK[value]:
                             yield (*strength, 1), winner, loser
 
     def roles(self, scope):

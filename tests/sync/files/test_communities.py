@@ -8,7 +8,7 @@ from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr.event import encode
-from buzznode.sync.files.backup import restore
+from buzznode.sync.files.restoring import restore
 from tests.support.node import on_request, reply, running_node
 from tests.sync.files.team import export, team
 
@@ -85,3 +85,14 @@ async def test_a_hosted_community_never_travels_as_a_file(tmp_path):
         await node.call("db.backup", path=str(tmp_path / "backup"), passphrase="made up")
         summary = await restore(tmp_path / "backup", Home(tmp_path / "copy"), "made up")
         assert summary.communities == ["Ada", "hosted"]
+
+
+async def test_a_backup_holds_the_files_of_packs(tmp_path):
+    async with running_node(tmp_path, serve=False) as node:
+        (server := node.services.home.packs / "tools" / "server").parent.mkdir(parents=True)
+        server.write_text("#!/bin/sh\n")
+        server.chmod(0o700)
+        await node.call("db.backup", path=str(tmp_path / "backup"), passphrase="made up")
+    await restore(tmp_path / "backup", copy := Home(tmp_path / "copy"), "made up")
+    restored = copy.packs / "tools" / "server"
+    assert (restored.read_text(), restored.stat().st_mode) == ("#!/bin/sh\n", server.stat().st_mode)

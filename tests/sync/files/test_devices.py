@@ -17,8 +17,8 @@ from buzznode.home import Home
 from buzznode.node import Setup, open_node, serving
 from buzznode.nostr import kinds, nip49
 from buzznode.store.entry import Origin
-from buzznode.sync.files.backup import restore
-from buzznode.sync.files.link import join_link, read_link
+from buzznode.sync.files.device_link import join_link, read_link
+from buzznode.sync.files.restoring import restore
 from buzznode.web.server import listen
 from tests.support.node import LocalNode, NodeProcess, on_request, reply, running_node
 from tests.sync.files.team import attach, carry, export, me, team

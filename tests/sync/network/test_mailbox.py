@@ -11,6 +11,7 @@ from buzznode.sync.mailbox import outbox
 from buzznode.sync.mailbox.parts import MAX_FILE_BYTES
 from buzznode.sync.mailbox.wraps import mailbox_key, unwrap, wrap
 from tests.support.peers import accept, chatter, history, sync, team_in, until_has
+from tests.sync.files.team import carry
 from tests.sync.network.ordinary_relay import ordinary_relay
 from tests.sync.network.test_direct import send_file
 
@@ -223,3 +224,13 @@ async def test_a_former_members_parts_take_no_room(tmp_path):
         await ada.call("member.remove", member=bo.owner.pubkey)
         await sync(ada)
         assert not ada.services.db.rows("SELECT 1 FROM mailbox_incoming")
+
+
+async def test_a_letter_from_someone_who_has_not_heard_of_a_deletion_brings_back_no_file(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await pair(team)
+        blob = await send_file(ada, 1000)
+        await carry(ada, bo)
+        await ada.call("message.delete", message=ada.community.media.links(blob)[0].event.id)
+        await sync(bo, ada)
+        assert bo.community.media.get(blob) and not ada.community.media.get(blob)

@@ -13,7 +13,7 @@ from buzznode.sync.letters import Ledger, Recipient
 from buzznode.sync.link import Peer
 
 
-class Thread(msgspec.Struct):
+class Correspondence(msgspec.Struct):
     queued: int = 0  # the serial of our last letter that was queued whole and is not known to be lost
     letter: int = 0  # our last
     resent: int = 0  # our last letter that built only on what they had acknowledged
@@ -23,7 +23,7 @@ class Thread(msgspec.Struct):
     lost: int = 0  # their last letter that could not be built on
 
 
-class Threads:
+class Mailbox:
     """Changes are made under `lock`."""
 
     def __init__(self, db: Database, peer: Peer, community: Community) -> None:
@@ -34,13 +34,16 @@ class Threads:
         self.lock = trio.Lock()
         self.echoes: defaultdict[Recipient, Echoes] = defaultdict(Echoes)
 
-    def all(self) -> defaultdict[Recipient, Thread]:
-        rows = self.db.rows("SELECT member, node, state FROM mailbox_threads WHERE peer = ?", self.peer)
+    def all(self) -> defaultdict[Recipient, Correspondence]:
+        rows = self.db.rows(
+            "SELECT member, node, state FROM mailbox_correspondence WHERE peer = ?", self.peer
+        )
         found = {
-            Recipient(member, node): msgspec.json.decode(state, type=Thread) for member, node, state in rows
+            Recipient(member, node): msgspec.json.decode(state, type=Correspondence)
+            for member, node, state in rows
         }
-        return defaultdict(Thread, found)
+        return defaultdict(Correspondence, found)
 
-    async def save(self, other: Recipient, thread: Thread) -> None:
-        sql = "INSERT OR REPLACE INTO mailbox_threads VALUES (?, ?, ?, ?)"
-        await self.db.execute(sql, self.peer, *other, encode(thread))
+    async def save(self, other: Recipient, correspondence: Correspondence) -> None:
+        sql = "INSERT OR REPLACE INTO mailbox_correspondence VALUES (?, ?, ?, ?)"
+        await self.db.execute(sql, self.peer, *other, encode(correspondence))
