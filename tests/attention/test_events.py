@@ -2,6 +2,7 @@ import json
 import re
 
 import pytest
+import trio
 
 from buzznode.custody.signer import Signer
 from tests.support.attention import running_rig
@@ -217,3 +218,19 @@ async def test_what_wakes_an_agent_in_a_solo_chat_does_not_wake_its_watch_too(ri
     await say(rig, rig.owner, "for Bo", ["p", bo.pubkey], channel=solo)
     await rig.advance(2)
     assert (len(rig.wakes(asked)), heard(rig)) == (1, [["for Bo"]])
+
+
+async def test_a_watch_hears_each_event_once_while_other_watches_come_and_go(rig):
+    await rig.watch("w", "event")
+
+    async def churn():
+        for _ in range(10):
+            await rig.desk().add_watch("other", "duty", {"type": "event", "since": 1, "channels": "all"})
+            await rig.desk().remove_watch("other")
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(churn)
+        for number in range(30):
+            await say(rig, rig.owner, str(number))
+    await rig.advance(2)
+    assert heard(rig) == [list(map(str, range(30)))]
