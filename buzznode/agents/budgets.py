@@ -36,9 +36,11 @@ class Budgets:
 
     def spending(self, agent: str) -> Spending:
         """Since midnight, or since the owner last said to continue. The runner adds to it as it goes."""
-        since = max(_midnight(0), self._renewed.get(agent, 0))
+        # What is dated after today was done while the clock was wrong.
+        end, renewed = next_midnight(), self._renewed.get(agent, 0)
+        since = max(_midnight(0), renewed if renewed <= time.time() else 0)
         if agent not in self._spending or self._spending[agent].since != since:
-            turns = self._activity.turns(agent, since=since)
+            turns = [turn for turn in self._activity.turns(agent, since=since) if turn.started_at < end]
             self._spending[agent] = Spending(
                 since, len(turns), sum(turn.usage.cost_usd or 0 for turn in turns)
             )

@@ -26,6 +26,7 @@ from buzznode.tasks import contained, seconds_until
 
 PARALLEL_LANES = 8  # for each agent, beside its mention lane
 MAX_IDLE_PROCESSES = 12  # a coding agent's process takes a few hundred MB
+_LONGEST_RETRY_SECONDS = 600
 
 logger = logging.getLogger(__name__)
 
@@ -125,6 +126,10 @@ class Lanes:
         ):
             if wake.community in runtime.communities.set_aside:
                 continue
+            if wake.not_before and wake.not_before > (
+                next_midnight() if wake.hold else now + _LONGEST_RETRY_SECONDS
+            ):
+                wake.not_before = 0  # the clock has been set back
             if wake.hold == "budget" and wake.not_before <= now:
                 runtime.wakes.move(wake, "queued")
             agent, community = runtime.agents.get(wake.agent), runtime.communities.get(wake.community)

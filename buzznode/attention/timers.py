@@ -13,6 +13,9 @@ from buzznode.attention.schedule import Alarms, next_by_cron, next_by_interval
 from buzznode.tasks import background
 
 RETRY_SECONDS = (60, 300, 1200, 3600, 4 * 3600)  # after so many failed turns in a row
+#: A clock that goes back by less only delays a timer, so that no time comes twice. By more, it was wrong.
+CORRECTION_SECONDS = 3 * 3600
+_CORRECTION_CHECK_SECONDS = 3600
 
 
 def due_after(timer: Timer, due: int, after: float) -> int | None:
@@ -41,11 +44,18 @@ class TimerDuty(Duty):
             async with background() as nursery:
                 nursery.start_soon(self._expire, nursery.cancel_scope)
                 nursery.start_soon(self._notice_late_run, nursery.cancel_scope)
+                nursery.start_soon(self._notice_correction, nursery.cancel_scope)
                 await self._alarms.until(watch.due or 0)
                 await self.until_deliverable()
             async with self.book.editing:  # or an edit could carry over the progress from before this
                 if self._ran_after_all():
                     await self.save(**self._occurred())
+                elif self._clock_was_corrected():
+                    now = int(time.time())
+                    retry_at = watch.progress.retry_at and now
+                    await self.save(
+                        next_due=due_after(self._timer, now, now), retry_at=retry_at, scheduled_at=now
+                    )
                 elif not watch.is_spent:
                     await self._fire()
         if watch.progress.last_wake:  # one that expired unheard stays, for its agent and owner to see
@@ -65,6 +75,14 @@ class TimerDuty(Duty):
         await self.until(self._ran_after_all)
         waiting.cancel()
 
+    async def _notice_correction(self, waiting: trio.CancelScope) -> None:
+        while not self._clock_was_corrected():  # noqa: ASYNC110 (nothing announces it)
+            await trio.sleep(_CORRECTION_CHECK_SECONDS)
+        waiting.cancel()
+
+    def _clock_was_corrected(self) -> bool:
+        return time.time() < (self.watch.progress.scheduled_at or self._timer.armed_at) - CORRECTION_SECONDS
+
     def _ran_after_all(self) -> bool:
         """The wake of an occurrence that was given back: retried by the owner, or begun during an edit."""
         wake = self.last_wake() if self.watch.progress.is_given_back else None
@@ -78,7 +96,12 @@ class TimerDuty(Duty):
         progress, due = self.watch.progress, self.watch.due or 0
         following = due_after(self._timer, progress.next_due or due, max(time.time(), due))
         is_last = progress.used + 1 == self._timer.max_occurrences or (following or inf) >= self._expiry
-        await self.deliver(Delivery(due=due, is_last=is_last), next_due=following, **self._occurred())
+        await self.deliver(
+            Delivery(due=due, is_last=is_last),
+            next_due=following,
+            scheduled_at=int(time.time()),
+            **self._occurred(),
+        )
 
     async def _settle(self) -> None:
         """Wait for the last occurrence's turn. If it failed before doing anything, it was not used."""

@@ -1,14 +1,21 @@
 """The wall clock jumping under a running node. Only this process's `time` module is changed."""
 
+# ruff: noqa: F811 (fixtures)
 import time
+from functools import partial
 
 import pytest
 
+from buzznode.agents.approvals import APPROVAL_SECONDS
 from buzznode.chat import canvas
 from buzznode.chat.member import Member
+from buzznode.harness.contract import Action, AgentError
+from buzznode.tasks import background
+from tests.support import attention
+from tests.support.attention import clock, rig  # noqa: F401
 from tests.support.node import on_request, reply, running_node
 
-YEAR = 365 * 86400
+HOUR, YEAR = 3600, 365 * 86400
 
 
 @pytest.fixture
@@ -44,3 +51,81 @@ async def test_the_latest_change_wins_and_every_mention_is_answered(tmp_path, se
         await node.call("audit.check")
     async with running_node(tmp_path) as node:
         assert await node.call("wake.settle") == []
+
+
+HOURLY = [{"interval_secs": HOUR}, {"cron": "0 * * * *", "timezone": "UTC"}]
+
+
+@pytest.mark.parametrize("schedule", HOURLY)
+@pytest.mark.parametrize("fires_first", [True, False])
+async def test_a_timer_goes_on_once_a_clock_that_was_far_ahead_is_put_right(rig, schedule, fires_first):
+    rig.clock.sleep(YEAR)
+    await rig.watch("t", "timer", max_occurrences="unbounded", **schedule)
+    await rig.advance(HOUR * fires_first)
+
+    rig.clock.sleep(-YEAR)
+    await rig.advance(HOUR)  # by when it has noticed
+    await rig.advance(2 * HOUR, step=HOUR)
+
+    assert len(rig.turns) == 2 + fires_first
+
+
+@pytest.mark.parametrize("schedule", HOURLY)
+async def test_a_small_step_back_repeats_no_occurrence(rig, schedule):
+    await rig.watch("t", "timer", max_occurrences="unbounded", **schedule)
+    await rig.advance(HOUR)
+
+    rig.clock.sleep(-2 * HOUR)
+    await rig.advance(2 * HOUR, step=HOUR)
+    assert len(rig.turns) == 1
+    await rig.advance(HOUR)
+    assert len(rig.turns) == 2
+
+
+async def test_a_budget_spent_and_renewed_by_a_wrong_clock_neither_binds_nor_frees_the_agent(rig):
+    async def wake():
+        made = await rig.runner.wake(rig.agent, rig.community, source="test", text="tick")
+        await rig.idle()
+        return made
+
+    await rig.edit_agent(daily_turns=2)
+    rig.clock.sleep(YEAR)
+    await rig.runner.budgets.renew(rig.agent.pubkey)
+    wakes = [await wake() for _ in range(3)]
+    assert [each.hold for each in wakes] == [None, None, "budget"]
+
+    rig.clock.sleep(-YEAR)
+    await rig.advance(30)
+
+    assert (wakes[2].hold, (await wake()).hold, (await wake()).hold) == (None, None, "budget")
+
+
+async def test_a_retry_does_not_wait_for_the_clock_to_come_round_again(rig, monkeypatch):
+    monkeypatch.setattr(attention, "AgentError", partial(AgentError, retryable=True))
+    rig.failure = "overloaded"
+    wake = await rig.runner.wake(rig.agent, rig.community, source="test", text="tick")
+    await rig.idle()
+    assert (wake.state, wake.attempts) == ("queued", 1)
+
+    rig.failure = None
+    rig.clock.sleep(-YEAR)
+    await rig.advance(30)
+
+    assert not wake.is_open
+
+
+@pytest.mark.parametrize("jump", [-YEAR, YEAR])
+async def test_a_request_for_approval_lasts_its_half_hour_whatever_the_date(rig, jump):
+    wake, approvals = (
+        await rig.runner.wake(rig.agent, rig.community, source="test", text="x"),
+        rig.runner.approvals,
+    )
+    async with background() as nursery:
+        nursery.start_soon(approvals.ask, wake, rig.folder, Action(kind="execute", title="ls", command="ls"))
+        await rig.idle()
+
+        rig.clock.sleep(jump)
+        await rig.advance(APPROVAL_SECONDS - 1)
+        assert [each.state for each in approvals.waiting()] == ["pending"]
+        await rig.advance(2)
+        assert [each.state for each in approvals.waiting()] == ["expired"]

@@ -126,7 +126,7 @@ class Lines(Source):
 
     def _lines(self) -> Iterator[tuple[int, bytes]]:
         with file_errors("read", self.path), self.path.open("rb", buffering=1 << 20) as file:
-            read_line = partial(file.readline, MAX_LINE_BYTES + 1)
+            read_line = partial(file.readline, MAX_LINE_BYTES + len(BOM_UTF8 + b"\r\n"))
             for number, line in enumerate(iter(read_line, b""), 1):
                 rest = line
                 if line[0] != ord("{"):  # files that are joined end to end each bring their mark
@@ -138,6 +138,6 @@ class Lines(Source):
 
 
 def _parsed(line: bytes) -> Event:
-    if len(line) > MAX_LINE_BYTES:
+    if len(line) > MAX_LINE_BYTES and len(line.removesuffix(b"\n").removesuffix(b"\r")) > MAX_LINE_BYTES:
         raise Refused(f"invalid: the line is over {MAX_LINE_BYTES >> 20} MiB")
     return parse_event(line)
