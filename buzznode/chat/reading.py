@@ -1,6 +1,6 @@
 """Reading a channel, a thread or a search as messages: in display order, with edits applied."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import Any
 
@@ -15,7 +15,9 @@ from buzznode.nostr.threads import AFTER_TAG, ANSWERS_TAG, display_order, root_o
 from buzznode.store.entry import Entry
 
 #: Bounds the look-ahead that puts one very busy second into millisecond order.
-_MAX_PAGE = 4096
+_BUSIEST_SECOND = 8192
+
+Position = tuple[int, str]  # a message's `display_order`
 
 
 class Message(msgspec.Struct):
@@ -89,22 +91,31 @@ async def with_edits(member: Member, entries: list[Entry], upto: int | None = No
     return list(messages.values())
 
 
+async def nearest(
+    member: Member, wanted: Filter, count: int, admits: Callable[[Position], bool], **options: Any
+) -> list[Entry]:
+    """The first `count` by display order, in the direction of the `Query` that `options` describe.
+
+    The log orders by the second, so this reads on until the last one's second is whole.
+    """
+    size, backwards = count + 8, options.get("order") != "oldest"
+    while True:
+        found = await member.read(msgspec.structs.replace(wanted, limit=size), **options)
+        placed = sorted(((display_order(e.event), e.seq, e) for e in found), reverse=backwards)
+        kept = [entry for position, _, entry in placed if admits(position)][:count]
+        is_whole = len(kept) == count and found[-1].event.created_at != kept[-1].event.created_at
+        if is_whole or len(found) < size or size > count + _BUSIEST_SECOND:
+            return kept
+        size *= 4
+
+
 async def _newest(
     member: Member, wanted: Filter, count: int, before: Event | None, *, top_level: bool = False
 ) -> list[Entry]:
-    """The last `count` in display order. The log orders by the second, so read past the oldest one's."""
-    size = count + 8
-    while True:
-        wanted = msgspec.structs.replace(
-            wanted, until=before.created_at if before else wanted.until, limit=size
-        )
-        found = await member.read(wanted, top_level=top_level)
-        earlier = [e for e in found if before is None or display_order(e.event) < display_order(before)]
-        kept = sorted(earlier, key=lambda entry: display_order(entry.event))[-count:]
-        is_whole = len(kept) == count and found[-1].event.created_at < kept[0].event.created_at
-        if is_whole or len(found) < size or size > count + _MAX_PAGE:
-            return kept
-        size *= 4
+    """The last `count`, oldest first."""
+    end = display_order(before) if before else None
+    wanted = msgspec.structs.replace(wanted, until=before.created_at) if before else wanted
+    return (await nearest(member, wanted, count, lambda at: not end or at < end, top_level=top_level))[::-1]
 
 
 def after_their_parents(replies: Iterable[Entry]) -> list[Entry]:

@@ -61,17 +61,21 @@ async def add_crowd(home: Home) -> None:
 
 
 @contextmanager
-def running_node(events: int) -> Iterator[str]:
-    """A sign-in link."""
+def crowded_home(events: int) -> Iterator[dict[str, str]]:
     with filled_home(events) as env:
         trio.run(add_crowd, Home(Path(env["BUZZNODE_HOME"])))
-        command = [*BUZZNODE, "up", "--no-open", "--port", "0"]
-        with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as node:
-            try:
-                assert node.stdout and node.stdout.readline().startswith(b"ready")
-                yield subprocess.check_output([*BUZZNODE, "open", "--print"], env=env, text=True).strip()
-            finally:
-                node.terminate()
+        yield env
+
+
+@contextmanager
+def running_node(env: dict[str, str], port: int) -> Iterator[int]:
+    command = [*BUZZNODE, "up", "--no-open", "--port", str(port)]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as node:
+        try:
+            assert node.stdout
+            yield int(node.stdout.readline().rpartition(b":")[2])
+        finally:
+            node.terminate()
 
 
 def report(what: str, samples: list[float], target: float) -> None:
@@ -86,18 +90,21 @@ def each_round(page: Page, name: str, arguments: list[object]) -> list[float]:
     return times
 
 
-def measure(browser: Browser, link: str) -> None:
-    url = link.partition("/sign-in")[0]
+def first_page(browser: Browser, env: dict[str, str]) -> Page:
+    """As `buzznode open` shows it, in a browser that is running and has never seen the node."""
     browser.context.add_init_script(path=Path(__file__).with_name("ui_tools") / "measures.js")
-    page = browser.open(link)
+    page = browser.context.new_page()
+    page.wait_for_timeout(1000)  # for the browser's own start
+    page.goto(subprocess.check_output([*BUZZNODE, "open", "--print"], env=env, text=True).strip())
+    report("The first page after a start, with nothing cached", [page.evaluate("measures.shown")], 300)
+    return page
 
+
+def measure(browser: Browser, page: Page, url: str) -> None:
     def load(path: str) -> float:
         page.goto(url + path)
         return float(page.evaluate("measures.usable"))
 
-    cold = page.evaluate("measures.shown")
-    heading("What", "Median ms", "Worst ms", "Target", "")
-    row("The first page after the node starts, with nothing cached", float(cold), "", "", "")
     first = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href") or ""
     report("First page usable", [load(first) for _ in range(5)], 300)
     report("Channel switch", each_round(page, "switch", list(range(1, ROUNDS + 1))), 50)
@@ -137,11 +144,19 @@ def main() -> None:
     parser.add_argument("--events", type=int, default=100_000, help="stored events; try 1000000")
     events = parser.parse_known_args()[0].events
     print(f"Preparing a home with {events:,} events", file=sys.stderr)
-    with running_node(events) as link, sync_playwright() as playwright, launch(playwright) as chromium:
+    with crowded_home(events) as env, sync_playwright() as playwright, launch(playwright) as chromium:
         print(f"With {events:,} events stored:\n")
+        heading("What", "Median ms", "Worst ms", "Target", "")
         browser = Browser(chromium)
-        measure(browser, link)
-        browser.close()
+        with running_node(env, 0) as port:
+            page = first_page(browser, env)
+            path = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href")
+            page.goto("about:blank")
+        with running_node(env, port):
+            page.goto(f"http://127.0.0.1:{port}{path}")
+            report("The first page after a restart, from a bookmark", [page.evaluate("measures.usable")], 300)
+            measure(browser, page, f"http://127.0.0.1:{port}")
+            browser.close()
 
 
 if __name__ == "__main__":

@@ -1,14 +1,17 @@
 """A node with something of everything in it, and a tour of the UI's chat pages."""
 
+import re
 from io import BytesIO
 
 from PIL import Image, ImageDraw
+from playwright.sync_api import expect
 
 from buzznode.chat import channels, posting
 from buzznode.chat.attachments import attach
 from buzznode.chat.member import Member
 from buzznode.web.api import Call
 from buzznode.web.story import add_player, default_story
+from tests.support.browser import composer, send
 from tests.support.community import enrol
 from tests.support.node import on_request, reply
 
@@ -36,6 +39,24 @@ def calibrate(reading: float, celsius: float) -> float:
     # Measured on the three oldest scales.
     return reading * (1 + 0.002 * max(0, 5 - celsius))
 ```"""
+
+_MORE = "#main .message [aria-label=More]"
+#: Dialogs and menus: the page that each opens from, and what is pressed there.
+_OPENINGS = {
+    "new-channel": ("general", "[aria-label='New channel']"),
+    "new-message": ("general", "[aria-label='New message']"),
+    "new-solo": ("general", "[aria-label='New Solo chat']"),
+    "add-members": ("new", "[data-dialog$='/add']"),
+    "member-menu": ("solo", "[aria-label^='Manage Tester']"),
+    "communities": ("general", "[data-menu='/communities']"),
+    "preferences": ("general", "[data-menu='/preferences']"),
+    "shortcuts": ("general", "[data-menu='/preferences']", "#menu [data-dialog='/shortcuts']"),
+    "reactions": ("general", "#main .message [aria-label=React]"),
+    "message-menu": ("general", _MORE),
+    "edit": ("general", _MORE, "#menu [data-dialog$='/edit']"),
+    "delete": ("general", _MORE, "#menu [data-op='message.delete']"),
+    "verify": ("audit", "[data-dialog='/dialogs/check']"),
+}
 
 
 async def add_person(node, name, channel="general"):
@@ -69,7 +90,7 @@ async def fill(node):
     await node.call("channel.edit", channel="general", topic="Hive scales and the yearly report")
     work = (await node.call("channel.create", name="release", about="Getting 1.4 out"))["id"]
     forum = (await node.call("channel.create", name="ideas", type="forum"))["id"]
-    await node.call("channel.create", name="keys", private=True)
+    keys = (await node.call("channel.create", name="keys", private=True))["id"]
     await node.add_agent(
         "Tester",
         on_request("tests", {"write": "test_report.py", "text": "def test_order():\n    ...\n"},
@@ -106,7 +127,12 @@ async def fill(node):
         "general": chat,
         "release": f"/chat/{work}",
         "diff": f"/chat/{work}?pane=/threads/{diff}",
-        "transcript": f"/chat/{work}?pane=/turns/{node.wakes(handoff)[0].turn}",
+        "thread": f"{chat}/threads/{handoff}?pane=/turns/{node.wakes(handoff)[0].turn}",
+        "dm": f"/chat/{dm}",
+        "new": f"/chat/{keys}?pane=/chat/{keys}/canvas",
+        "audit": "/settings/audit",
+        "transcript": f"/chat/{work}?pane=/turns/{node.wakes(diff)[0].turn}",
+        "canvas-editor": f"/chat/{work}?pane=/chat/{work}/canvas?edit=true",
         "forum": f"/chat/{forum}?pane=/chat/{forum}/settings",
         "canvas": f"/chat/{work}?pane=/chat/{work}/canvas",
         "solo": f"/chat/{solo}?pane=/chat/{solo}/members",
@@ -138,6 +164,20 @@ def tour(page, url, paths):
     page.keyboard.press("Control+k")
     page.get_by_role("combobox").wait_for()
     yield "palette"
-    page.get_by_role("option", name="New channel").click()
-    page.get_by_label("Private").wait_for()
-    yield "dialog"
+    page.keyboard.press("Escape")
+    for name, (path, *presses) in _OPENINGS.items():
+        page.goto(url + paths[path])
+        page.locator("#sidebar .item").first.wait_for(state="attached")
+        for selector in presses:
+            if ".message" in selector:
+                page.locator("#main .message").last.hover()
+            page.locator(selector).last.dispatch_event("click")  # the sidebar is hidden in a narrow window
+        page.locator("dialog[open]" if presses[1:] else "dialog[open], #menu:popover-open").wait_for()
+        yield name
+    page.goto(url + paths["general"])
+    send(page, "@Priya Raman have a look.")
+    page.get_by_role("button", name="Invite").wait_for()
+    yield "outsider"
+    page.keyboard.press("Escape")
+    expect(composer(page)).to_have_value(re.compile("Priya"))
+    composer(page).fill("")

@@ -1,6 +1,8 @@
 import re
+import subprocess
 import time
 
+import pytest
 from playwright.sync_api import expect
 
 from buzznode.chat import presence
@@ -49,6 +51,10 @@ def test_a_mention_is_answered_without_a_reload_by_keyboard_alone(site, browser)
     expect(composer(page, "#pane")).to_have_value("@Planner ")
     page.keyboard.type("another plan\n")
     expect(answer).to_have_count(2)
+    page.get_by_label("Open as a page").press("Enter")
+    page.get_by_role("link", name="answered").first.press("Enter")
+    expect(message(page, "Here it is")).to_have_count(2)
+    expect(page.locator("#pane h2")).to_have_text("Transcript")
     assert page.evaluate("window.sameDocument")
 
 
@@ -165,11 +171,15 @@ def test_a_forum_from_creation_to_its_members_canvas_and_folder(site, browser, t
     page.get_by_label("New channel").click()
     page.get_by_label("Name").fill("ideas")
     page.get_by_label("Layout").select_option("forum")
+    page.get_by_label("Archive it").select_option(label="After an idle day")
     page.get_by_role("button", name="Create").click()
     expect(page.locator("h1")).to_have_text("ideas")
     send(page, "weigh daily")
     page.get_by_label("Vote up").click()
     expect(page.get_by_label("Vote up")).to_have_text("1")
+    page.get_by_role("link", name="Discuss").click()
+    send(page, "agreed", "#pane")
+    expect(message(page, "weigh daily")).to_contain_text("1 reply")
 
     page.get_by_label("1 member").click()
     page.get_by_role("button", name="Add", exact=True).click()
@@ -189,14 +199,49 @@ def test_a_forum_from_creation_to_its_members_canvas_and_folder(site, browser, t
 
     page.locator(".tabs").get_by_text("Settings").click()
     page.get_by_label("Topic").fill("Next season")
+    page.get_by_label("Present purpose").fill("Choose")
+    page.get_by_label("Those who join").select_option("guest")
+    expect(page.get_by_label("Archive it")).to_have_value("86400")
+    page.get_by_label("Archive it").select_option(label="Never")
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".channel-header")).to_contain_text("Next season")
+    forum = site.run(mira.channel, "ideas")
+    assert (forum.purpose, forum.join_role, forum.ttl) == ("Choose", "guest", None)
     page.locator("[name=folder]").fill(str(tmp_path / "absent"))
     page.get_by_role("button", name="Use this folder").click()
     expect(page.locator("[data-key=folder] .form-error")).to_contain_text("not the full path of a folder")
     page.locator("[name=folder]").fill(str(tmp_path))
     page.get_by_role("button", name="Use this folder").click()
     expect(page.locator(".channel-header .folder")).to_have_attribute("title", str(tmp_path))
+
+
+@pytest.mark.slow
+def test_a_thread_s_branch_a_message_s_link_and_the_keys_for_unread_channels(site, browser, tmp_path):
+    for command in ("init -q", "-c user.name=a -c user.email=a@b commit -q --allow-empty -m a"):
+        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)
+    site.call("folder.bind", channel="general", folder=str(tmp_path), worktree=True)
+    root, mira = site.send("work"), site.run(add_person, site.local, "Mira")
+    for name in ("quiet", "talk"):
+        site.call("channel.create", name=name)
+    site.run(say, mira, "a reply", "talk", root=site.send("old news", "talk"))
+    browser.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page = browser.sign_in(site, f"/chat/{site.general}?pane=/threads/{root}")
+    page.get_by_role("button", name="buzz/").click()
+    assert page.evaluate("navigator.clipboard.readText()") == f"buzz/{root[:12]}"
+    message(page, "work").hover()
+    message(page, "work").get_by_label("More").click()
+    page.get_by_role("button", name="Copy link").click()
+    link = page.evaluate("navigator.clipboard.readText()")
+
+    page.keyboard.press("Alt+Shift+ArrowDown")
+    expect(page.locator("h1")).to_have_text("talk")
+    expect(page.locator(".unread-bar")).to_be_visible()
+    page.keyboard.press("Shift+Escape")
+    expect(page.locator("#sidebar .unread")).to_have_count(0)
+    page.keyboard.press("Control+/")
+    expect(page.get_by_role("dialog", name="Keyboard shortcuts")).to_be_visible()
+    page.goto(link)
+    expect(message(page, "work")).to_be_in_viewport()
 
 
 def test_a_dm_from_a_profile_with_typing_and_presence_in_the_narrow_layout(site, browser):

@@ -1,7 +1,6 @@
 """States of the chat pages that need no browser to see."""
 
 import re
-import subprocess
 import time
 from html import unescape
 
@@ -58,14 +57,6 @@ async def test_a_long_thread_is_paged_and_reaches_back_to_a_wanted_reply(node):
     assert "The first message was deleted" in await get(node, f"/threads/{root}")
 
 
-async def test_a_thread_names_its_branch(node, tmp_path):
-    for command in ("init -q", "-c user.name=a -c user.email=a@b commit -q --allow-empty -m a"):
-        subprocess.run(["git", *command.split()], cwd=tmp_path, check=True)  # noqa: ASYNC221
-    await node.call("folder.bind", channel="general", folder=str(tmp_path), worktree=True)
-    root = await node.send("work")
-    assert f"buzz/{root[:12]}" in await get(node, f"/threads/{root}")
-
-
 async def test_the_inbox_offers_to_resume_an_expired_request_and_to_enable_attention(node, monkeypatch):
     monkeypatch.setattr(approvals, "APPROVAL_SECONDS", 0)
     arguments = {"id": "a", "instructions": "Watch.", "expected_state": "object-v1:absent"}
@@ -93,10 +84,14 @@ async def test_a_transcript_shows_a_plan_and_takes_any_shape_of_tool_call(node):
     transcript = Transcript(node.runner.activity.transcript(wake.turn).record)
     transcript.observe({"sessionUpdate": "plan", "entries": [{"content": "Weigh", "status": "completed"}, 7]})
     transcript.observe({"sessionUpdate": "tool_call", "title": 345, "kind": [], "content": "odd"})
+    for piece in ("Ran 1 ", "test"):
+        printed = {"terminal_output_delta": {"data": piece}}
+        transcript.observe({"sessionUpdate": "tool_call_update", "toolCallId": "a", "_meta": printed})
     node.runner.activity.running[wake.turn] = transcript
     shown = await get(node, f"/turns/{wake.turn}")
     assert "Done:</span> Weigh" in shown
     assert ">345<" in shown
+    assert ">Ran 1 test<" in shown
 
 
 async def test_only_a_stored_picture_is_shown(node):

@@ -9,7 +9,7 @@ from buzznode.chat.member import Member
 from buzznode.community.replication import replicate
 from buzznode.nostr import kinds
 from buzznode.store.entry import Origin
-from buzznode.web import addressing, unread
+from buzznode.web import addressing, chooser, unread
 from buzznode.web.views import stretch
 from tests.support.ui_scene import add_person, say
 
@@ -30,7 +30,7 @@ async def test_the_chooser_s_order(node):
     me = owner_of(node)
 
     def offered(typed):
-        found = addressing.choices(me, me.channel("general"), typed, (), absent)
+        found = chooser.choices(me, me.channel("general"), typed, (), absent)
         return [me.directory.name(key) for key in found.pubkeys], found.exact and me.directory.name(
             found.exact
         )
@@ -55,7 +55,7 @@ async def test_agents_of_one_name_go_by_recency_then_by_whose_they_are_then_by_p
     statuses = {second: "away", third: "online"}
 
     def offered(managed=()):
-        found = addressing.choices(me, me.channel("general"), "sc", managed, lambda k: statuses.get(k, ""))
+        found = chooser.choices(me, me.channel("general"), "sc", managed, lambda k: statuses.get(k, ""))
         return found.pubkeys
 
     assert offered() == [third, second, first, fourth]
@@ -68,7 +68,7 @@ async def test_namesakes_are_told_apart(node):
     twins = [(await add_person(node, "Kim")).pubkey for _ in range(2)]
     me = owner_of(node)
     general = me.channel("general")
-    assert addressing.choices(me, general, "kim", (), absent).exact is None
+    assert chooser.choices(me, general, "kim", (), absent).exact is None
     for twin in twins:
         assert addressing.audience_of(me, general, f"@{addressing.written_name(me, twin)} hi").members == [
             twin

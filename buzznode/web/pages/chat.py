@@ -56,9 +56,15 @@ async def more(visit: Visit, channel: str, after: str | None = None, upto: str =
 
 
 @page.get("/threads/{root}")
+@page.get("/chat/{page_of}/threads/{root}")
 async def thread(
-    visit: Visit, root: str, at: str = "", count: Annotated[int, msgspec.Meta(ge=1)] = THREAD_PAGE
+    visit: Visit,
+    root: str,
+    at: str = "",
+    count: Annotated[int, msgspec.Meta(ge=1)] = THREAD_PAGE,
+    page_of: str = "",
 ) -> str:
+    """For the side pane or, under its channel's path, as a page, which leaves the pane for transcripts."""
     me, log = visit.me, visit.community.log
     trace = log.trace(root)
     if trace is None or trace.channel is None:
@@ -68,11 +74,13 @@ async def thread(
     while target and found.more and all(message.event.id != at for message in found.messages):
         found = await reading.read_thread(me, root, count := count * 2)
     binding = visit.node.runner.folders.binding(visit.community.id, channel.id)
+    path = f"/chat/{channel.id}/threads/{root}" if page_of else f"/threads/{root}"
     return visit.render(
         "chat/thread.html",
         rows=await rows_of(visit, channel, found.messages, thread=root),
         unasked=unasked_work(visit, channel.id, root),
-        earlier=found.more and visit.link(f"/threads/{root}", count=count + THREAD_PAGE),
+        earlier=found.more and visit.link(path, count=count + THREAD_PAGE),
+        is_page=bool(page_of),
         branch=binding and binding.worktrees and branch_of(root),
         has_first=bool(log.get(root)),
         prefill=prefill(me, channel, root),

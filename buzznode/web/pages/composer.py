@@ -8,9 +8,9 @@ from buzznode.agents.registry import Agent
 from buzznode.community.state import Channel
 from buzznode.harness.contract import Readiness
 from buzznode.nostr.event import encode, is_hex32
-from buzznode.web import addressing
+from buzznode.web import addressing, chooser
 from buzznode.web.pages import Page, Visit
-from buzznode.web.views.people import Person, person, status_of
+from buzznode.web.views.people import Person, person, presence_of
 
 page = Page()
 
@@ -44,7 +44,7 @@ async def choices(visit: Visit, channel: str, typed: str = "", rows: str | None 
     """`rows` are those of an open chooser, which keep their places: keys, and an outsider's ends in `!`."""
     me, found = visit.me, visit.me.channel(channel)
     managed = {agent.pubkey for agent in visit.node.runner.agents}
-    offered = addressing.choices(me, found, typed, managed, partial(status_of, visit))
+    offered = chooser.choices(me, found, typed, managed, partial(presence_of, visit))
     if rows is None:
         rows = ",".join(key + "!" * (key not in found.members) for key in offered.pubkeys)
     return visit.render(

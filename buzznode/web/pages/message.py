@@ -1,16 +1,12 @@
-"""What can be done with one message, and the files that messages carry."""
+"""What can be done with one message."""
 
-from starlette.responses import FileResponse, Response
+from starlette.responses import Response
 
-from buzznode.agents.life.pictures import picture_of
 from buzznode.chat import reading
-from buzznode.chat.attachments import attach
 from buzznode.community.live_content import speaks_for
 from buzznode.community.roles import is_admin
 from buzznode.errors import BuzzError
-from buzznode.relay.blossom import media_response
-from buzznode.store.media_types import OPAQUE, check_size
-from buzznode.web.pages import Page, Visit, json_response
+from buzznode.web.pages import Page, Visit
 
 page = Page()
 
@@ -42,27 +38,6 @@ async def edit(visit: Visit, message: str) -> str:
 @page.get("/messages/{message}/text")
 async def text(visit: Visit, message: str) -> Response:
     return Response((await _message(visit, message)).text, media_type="text/plain")
-
-
-@page.post("/uploads")
-async def upload(visit: Visit, name: str) -> Response:
-    check_size(OPAQUE, int(visit.request.headers.get("content-length", 0)))
-    return json_response(await attach(visit.me, await visit.request.body(), name))
-
-
-@page.file("/files/media/{name}")
-async def file(visit: Visit, name: str) -> Response:
-    return await media_response(visit.community, visit.request, visit.me.pubkey, name)
-
-
-@page.file("/pictures/{pubkey}/{sha256}")
-async def picture(visit: Visit, pubkey: str, sha256: str) -> Response:
-    media = picture_of(visit.community, pubkey)
-    if media is None or media.sha256 != sha256:
-        raise BuzzError("there is no such picture")
-    return FileResponse(
-        media.path, headers={"Cache-Control": "private, max-age=86400"}, media_type=media.type
-    )
 
 
 async def _message(visit: Visit, message: str) -> reading.Message:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from buzznode.harness.actions import unified
 from buzznode.harness.wire import dig, objects
 from buzznode.web.markup.background import rendered
 from buzznode.web.markup.prose import markdown
+from buzznode.web.markup.requests import says_more
 from buzznode.web.pages import Page, Visit
 from buzznode.web.views.people import person
 
 page = Page()
 
+_TITLE_CHARACTERS = 32  # are never cut off
 _ICONS = {"execute": "terminal", "edit": "edit", "read": "file", "search": "search", "delete": "trash"}
 
 
@@ -50,18 +53,30 @@ async def _shown(item: Item, workspace: str | None) -> Any:
         return await rendered(markdown, item["text"])
     if item["type"] != "tool":
         return item["text"]
-    content = objects(item.get("content"))
+    return _tool_call(item, f"{workspace}{os.sep}")
+
+
+def _tool_call(item: Item, workspace: str) -> ToolCall:
+    content, title = objects(item.get("content")), str(item.get("title") or "A tool")
     diffs = [
-        unified(part | {"path": str(part.get("path")).removeprefix(f"{workspace}{os.sep}")})
+        unified(part | {"path": str(part.get("path")).removeprefix(workspace)})
         for part in content
         if part.get("type") == "diff"
     ]
-    arguments = item.get("rawInput")
+    arguments = json.dumps(item["rawInput"], indent=2, ensure_ascii=False) if item.get("rawInput") else ""
+    fits_title = dig(item, "rawInput", "command") == title and len(title) <= _TITLE_CHARACTERS
+    texts = [dig(part, "content", "text") for part in content] + [item.get("output")]
     return ToolCall(
-        title=str(item.get("title") or "A tool"),
+        title=title if item.get("kind") == "execute" else title.replace(workspace, ""),
         icon=_ICONS.get(str(item.get("kind")), "spark"),
         status=str(item.get("status", "pending")),
-        arguments=json.dumps(arguments, indent=2, ensure_ascii=False) if arguments and not diffs else "",
+        arguments="" if diffs or (fits_title and not says_more(arguments)) else arguments,
         diffs=diffs,
-        output="\n".join(str(text) for part in content if (text := dig(part, "content", "text"))),
+        output="\n".join(_unfenced(str(text)) for text in texts if text),
     )
+
+
+def _unfenced(output: str) -> str:
+    """Claude Code wraps it as Markdown, and it is shown as code already."""
+    fenced = re.fullmatch(r"(`{3,})\w*\n(.*)\n\1", output, re.DOTALL)
+    return fenced[2] if fenced else output

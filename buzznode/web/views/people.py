@@ -43,10 +43,10 @@ def person(visit: Visit, pubkey: str) -> Person:
     has_picture = visit.me.directory.profile(pubkey).picture
     media = picture_of(community, pubkey) if has_picture else None
     picture = visit.link(f"/pictures/{pubkey}/{media.sha256}") if media else ""
-    return Person(pubkey, name, tag, status_of(visit, pubkey), picture)
+    return Person(pubkey, name, tag, presence_of(visit, pubkey), picture)
 
 
-def status_of(visit: Visit, pubkey: str) -> str:
+def presence_of(visit: Visit, pubkey: str) -> str:
     runner, relay = visit.node.runner, visit.node.relay
     agent = runner.agents.get(pubkey)
     if agent and runner.agents.runs_here(agent, visit.community):

@@ -7,6 +7,7 @@ into its middle, and neighbours never overlap or leave a gap.
 from typing import NamedTuple
 
 from buzznode.chat.member import Member
+from buzznode.chat.reading import Position, nearest
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
@@ -15,10 +16,7 @@ from buzznode.store.entry import Entry
 
 SIZE = 30
 _LARGEST = 2 * SIZE  # a stretch that has grown past this is cut
-_BUSIEST_SECOND = 8192
 _SHOWN = kinds.MESSAGES | {kinds.SYSTEM_MESSAGE}
-
-Position = tuple[int, str]  # a message's `display_order`
 
 
 class Stretch(NamedTuple):
@@ -61,14 +59,10 @@ async def around(me: Member, channel: str, entry: Entry) -> Stretch:
 async def _nearest(
     me: Member, channel: str, count: int, after: Position | None, upto: Position | None, *, backwards: bool
 ) -> list[Entry]:
-    """The log orders by the second, so read on until the last one's second is whole."""
-    wanted = Filter(kinds=_SHOWN, channels=[channel], limit=count + 8)
+    wanted = Filter(kinds=_SHOWN, channels=[channel])
     wanted.since, wanted.until = (bound[0] // 1000 if bound else None for bound in (after, upto))
-    while True:
-        found = await me.read(wanted, top_level=True, order="newest" if backwards else "oldest")
-        placed = sorted(((position_of(e), e.seq, e) for e in found), reverse=backwards)
-        kept = [e for at, _, e in placed if (not after or at > after) and (not upto or at <= upto)][:count]
-        is_whole = len(kept) == count and found[-1].event.created_at != kept[-1].event.created_at
-        if is_whole or len(found) < (wanted.limit or 0) or len(found) > _BUSIEST_SECOND:
-            return kept
-        wanted.limit = len(found) * 4
+
+    def admits(at: Position) -> bool:
+        return (not after or at > after) and (not upto or at <= upto)
+
+    return await nearest(me, wanted, count, admits, top_level=True, order="newest" if backwards else "oldest")

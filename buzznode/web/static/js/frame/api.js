@@ -15,7 +15,7 @@ function cutOff(error) {
   throw error.name === "AbortError" ? error : new Unreachable();
 }
 
-export const community = () => new URLSearchParams(location.search).get("community");
+const community = () => new URLSearchParams(location.search).get("community");
 
 /**
  * A URL of the node, in the tab's community unless it names its own.

@@ -14,11 +14,15 @@ export async function openDialog(src) {
   fill(dialog, html);
   dialog.setAttribute("aria-label", one("h2", dialog).textContent);
   dialog.showModal();
+  const field = one("[autofocus]", dialog) ?? one(".body :is(input, select, textarea)", dialog);
+  field?.focus();
+  if (field instanceof HTMLTextAreaElement) field.selectionStart = field.value.length;
   return dialog;
 }
 
 /**
- * Ask a question, and resolve to the label of the button chosen, or to "" if none was.
+ * Ask a question, and resolve to the label of the button chosen, or to "" if none was. Cancel has the focus,
+ * so that a second Enter agrees to nothing.
  * @param {string} question
  * @param {{detail?: string, choices: string[], danger?: boolean}} options the last choice is the main one
  * @returns {Promise<string>}
@@ -26,7 +30,6 @@ export async function openDialog(src) {
 export function ask(question, { detail = "", choices, danger = false }) {
   const buttons = choices.map((label) => element("button", { class: "button", value: label }, label));
   buttons.at(-1)?.classList.add(danger ? "danger" : "primary");
-  if (!danger) buttons.at(-1)?.setAttribute("autofocus", "");
   const cancel = element("button", { class: "button quiet", value: "" }, "Cancel");
   const words = [element("header", {}, element("h2", {}, question)), element("p", { class: "body muted" }, detail)];
   const dialog = modal();

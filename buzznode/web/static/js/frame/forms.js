@@ -32,6 +32,7 @@ function isChanged(field) {
 function valueOf(field) {
   if (field.type === "checkbox") return field.checked;
   if (field.type === "number") return field.valueAsNumber;
+  if (field.dataset.as === "number") return Number(field.value);
   if (!field.dataset.as) return field.value;
   const lines = field.value.split("\n").map((line) => line.trim()).filter(Boolean);
   if (field.dataset.as === "lines") return lines;

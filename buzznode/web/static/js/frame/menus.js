@@ -17,8 +17,8 @@ const items = () => all("a, button:enabled, input", menu).filter((item) => item.
  * @param {string} src a route that returns the menu's links and buttons
  */
 export async function openMenu(button, src) {
+  const from = button.getBoundingClientRect(); // now, since it may be hidden once the pointer moves on
   const html = await fragment(await request(src));
-  const from = button.getBoundingClientRect();
   opener = button;
   menu.replaceChildren();
   menu.dataset.src = src;

@@ -51,7 +51,7 @@ export function morphChildren(parent, fresh) {
  * @param {Node} old
  * @param {Node} fresh
  */
-export function morph(old, fresh) {
+function morph(old, fresh) {
   if (!(old instanceof Element && fresh instanceof Element)) {
     if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
     return;

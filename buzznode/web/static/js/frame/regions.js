@@ -54,6 +54,8 @@ export function fill(region, html) {
 export function fail(region, error) {
   showing.delete(region);
   const words = [element("h2", {}, "This cannot be shown"), element("p", {}, error.message)];
+  if (region.id === "main") words.push(element("div", { class: "row" }, element("a", { class: "button", href: "/" }, "Go to the chat")));
+  if (region.id === "pane") words.push(element("div", { class: "row" }, element("button", { class: "button", "data-close": "" }, "Close")));
   region.replaceChildren(element("div", { class: "empty", role: "alert", "data-key": "failure", "data-live": "state" }, ...words));
   activate();
 }
@@ -111,7 +113,8 @@ export function changed(topics) {
   const regions = new Set(concerned.map((node) => /** @type {HTMLElement} */ (node.closest("[data-src]"))));
   // The sidebar gives a hidden tab its count of unread messages.
   const due = [...regions].filter((region) => region?.matches(":not(dialog), [open]") && (!document.hidden || region.id === "sidebar"));
-  return Promise.all(due.map(refresh));
+  // The node answers in turn, and the messages come after the sidebar and their header.
+  return Promise.all(due.reverse().map(refresh));
 }
 
 /** Start the components and regions that have appeared, and stop those that are gone. */
