@@ -1,5 +1,6 @@
 """The home folder: where things live in it, and the lock that gives it to one process."""
 
+import errno
 import json
 import os
 import sys
@@ -48,6 +49,7 @@ class Home:
             with naming_disk_faults(self.path):
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.path.chmod(0o700)
+                self._check_rights()
                 lock = self._lock.open("wb")
         except OSError as error:
             raise self._unusable(error) from None
@@ -83,10 +85,15 @@ class Home:
         except OSError as error:
             raise self._unusable(error) from None
 
+    def _check_rights(self) -> None:
+        for path in (self._holder, self.communities):
+            if path.exists() and not os.access(path, os.R_OK | os.W_OK):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path))
+
     def _unusable(self, error: OSError) -> BuzzError:
         return BuzzError(
-            f"cannot use {self.path} as the home folder: {error.strerror}."
-            " Make it a folder of your own, or choose another with --home"
+            f"cannot use {self.path} as the home folder ({error.filename or self.path}: {error.strerror})."
+            " Make it, and all in it, yours and writable, or choose another with --home"
         )
 
 

@@ -319,6 +319,8 @@ def _connect(path: Path, flags: int) -> Connection:
 def _connect_writer(path: Path, file_format: Format) -> Connection:
     db = _connect(path, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
     try:
+        if db.readonly("main"):  # reading it would leave a WAL beside it that stays read-only
+            raise apsw.ReadOnlyError("it is read-only")
         db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # or even a refusal would fold its WAL in
         is_new = not db.execute("SELECT count(*) FROM sqlite_schema").get
         if not is_new:

@@ -1,9 +1,13 @@
 """A node process whose disk is really full, or really read-only."""
 
+import re
+import shutil
+import subprocess
 import time
 
 import pytest
 
+from tests.faults.scene import watched_node
 from tests.faults.small_disk import node_on_a_small_disk
 from tests.support.node import PATIENCE_SECONDS, on_request, reply
 
@@ -72,3 +76,25 @@ def test_a_stopped_node_names_a_full_or_read_only_disk_and_loses_nothing(small):
     disk.remount("rw")
 
     assert node.start().texts() == ["kept"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", ["**/*", "node.db", "communities/*.db"])
+def test_what_its_user_may_not_write_is_named_and_works_again_once_they_may(tmp_path, pattern):
+    unprivileged = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]  # root may write anything
+    if not shutil.which("unshare") or subprocess.run([*unprivileged, "true"], capture_output=True).returncode:
+        pytest.skip("this system allows no user namespace")
+    with watched_node(tmp_path) as node:
+        node.command[:0] = unprivileged
+        node.run("init", "--name", "Ada")
+        modes = {path: path.stat().st_mode for path in node.home.glob(pattern)}
+        for path, mode in modes.items():
+            path.chmod(mode & 0o555)
+
+        assert re.search(
+            "yours and writable|your right to write", refusal(node, "send", "general", "refused")
+        )
+
+        for path, mode in modes.items():
+            path.chmod(mode)
+        node.run("send", "general", "taken")

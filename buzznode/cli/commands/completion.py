@@ -10,8 +10,8 @@ from buzznode.cli.base import Command
 def command(ctx: click.Context, shell: str) -> None:
     """Print a shell's completion script.
 
-    For bash or zsh, put `eval "$(buzznode completion bash)"` in its startup file. For fish, save the script
-    as ~/.config/fish/completions/buzznode.fish.
+    For bash or zsh, put `eval "$(buzznode completion bash)"` in its startup file; for zsh, after
+    `compinit`. For fish, save the script as ~/.config/fish/completions/buzznode.fish.
     """
     completer = get_completion_class(shell)
     assert completer
