@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from buzznode.community.channel_ids import dm_id, is_channel_id, may_create
-from buzznode.community.channel_settings import MEMBER_SETTINGS, TYPES, settings_in
+from buzznode.community.channel_settings import CLOSING, MEMBER_SETTINGS, TYPES, settings_in
 from buzznode.community.judgement import NOT_AUTHORIZED, Judgement
 from buzznode.community.limits import MAX_ADDED_AT_ONCE, MAX_DM_MEMBERS
 from buzznode.community.registers import Key
@@ -22,8 +22,6 @@ from buzznode.nostr import kinds
 from buzznode.nostr.event import encode, is_hex32
 
 NOT_A_MEMBER = "restricted: not a channel member"
-#: Setting these shuts non-members out, so it counts as removing them.
-_CLOSING = {"visibility": "private", "join_role": GUEST}
 
 
 class Creation(NamedTuple):
@@ -128,7 +126,7 @@ def edit(case: Judgement) -> None:
     else:
         channel.require_role(ADMIN)
     for name, value in settings.items():
-        closes = name in _CLOSING and _CLOSING[name] == value
+        closes = name in CLOSING and CLOSING[name] == value
         revokes = closes and channel.setting(name) != value
         case.set(Key(channel.id, name), value, revokes=revokes, weight=closes)
 

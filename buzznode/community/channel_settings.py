@@ -11,6 +11,8 @@ from buzznode.nostr.event import Event
 TYPES = ("stream", "forum", "dm", "workflow", "system")
 #: What any member who can post may set. The rest takes an admin.
 MEMBER_SETTINGS = frozenset({"topic", "purpose"})
+#: Either of these shuts non-members out, so setting it counts as removing them.
+CLOSING = {"visibility": "private", "join_role": GUEST}
 
 _LABEL = re.compile(r"[a-z0-9.:-]{1,64}")
 

@@ -1,7 +1,10 @@
 """When those who cannot post lost the right. What they wrote up to then still shows."""
 
 from collections.abc import Callable, Mapping
+from itertools import permutations
 
+from buzznode.community.channel_settings import CLOSING
+from buzznode.community.graph import Record
 from buzznode.community.registers import Key, Registers, Write
 from buzznode.community.roles import GUEST, can_post
 from buzznode.community.state import NEVER
@@ -15,7 +18,7 @@ def posted_until(registers: Registers, scope: str, roles: Mapping[str, str | Non
             history, times = registers.history(Key(scope, "role", member)), []
             if any(can_post(write.value) for write in history):
                 times.append(_revoked_at(history, lambda role: not can_post(role)))
-            if role == GUEST and _was_open_to_all(registers, scope):
+            if role == GUEST:
                 times.append(_spoke_as_outsider_until(registers, scope, history))
             if times:
                 deadlines[member] = max(times)
@@ -24,21 +27,32 @@ def posted_until(registers: Registers, scope: str, roles: Mapping[str, str | Non
 
 def open_until(registers: Registers, scope: str) -> int:
     """When non-members last lost the right."""
-    if not _was_open_to_all(registers, scope):
-        return NEVER
-    history = registers.history(Key(scope, "visibility")) + registers.history(Key(scope, "join_role"))
-    return max((write.time for write in history if write.revokes), default=NEVER)
+    closings = (
+        write.time
+        for name, other in permutations(CLOSING)
+        for write in registers.history(Key(scope, name))
+        if write.revokes and not _was_closed_by(registers, Key(scope, other), write.record)
+    )
+    return max(closings, default=NEVER)
+
+
+def _closes(write: Write | None) -> bool:
+    return write is not None and write.value == CLOSING[write.key.field]
+
+
+def _was_closed_by(registers: Registers, setting: Key, at: Record) -> bool:
+    """Whether it had shut outsiders out before this record, and nobody was undoing that meanwhile."""
+    beside = (write for write in registers.history(setting) if write.record.is_concurrent_with(at))
+    return _closes(registers.winner(setting, at)) and all(map(_closes, beside))
 
 
 def _spoke_as_outsider_until(registers: Registers, scope: str, guests_roles: list[Write]) -> int:
     """Until they were made a guest or the channel was closed, whichever came first."""
     silenced, closed = _revoked_at(guests_roles, lambda role: role == GUEST), open_until(registers, scope)
-    visibility, join_role = (registers.winner(Key(scope, name)) for name in ("visibility", "join_role"))
     if silenced == NEVER:
         return closed
-    if visibility and visibility.value == "open" and not (join_role and join_role.value == GUEST):
-        return silenced
-    return min(silenced, closed)
+    is_closed = any(_closes(registers.winner(Key(scope, name))) for name in CLOSING)
+    return min(silenced, closed) if is_closed else silenced
 
 
 def _revoked_at(roles: list[Write], is_left_with: Callable[[str | None], bool]) -> int:
@@ -47,11 +61,3 @@ def _revoked_at(roles: list[Write], is_left_with: Callable[[str | None], bool]) 
     others = [write.record for write in roles if not is_left_with(write.value)]
     standing = (write.time for write in revocations if not any(map(write.record.precedes, others)))
     return min(standing, default=max((write.time for write in revocations), default=NEVER))
-
-
-def _was_open_to_all(registers: Registers, scope: str) -> bool:
-    """Whether non-members could ever post."""
-    join_roles = registers.history(Key(scope, "join_role"))
-    return any(write.value == "open" for write in registers.history(Key(scope, "visibility"))) and (
-        not join_roles or join_roles[0].revokes or any(write.value != GUEST for write in join_roles)
-    )

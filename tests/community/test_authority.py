@@ -241,6 +241,14 @@ async def test_an_outsider_loses_their_voice_when_made_a_guest_or_shut_out(histo
     assert (await outcome())[1] == {"in time"}
 
 
+async def test_closing_a_channel_that_is_closed_already_shows_nothing_written_in_between(history, outcome):
+    outsider, channel = history.enrol(), history.channel(history.founder, visibility="open")
+    for text, closing in (("in time", ["visibility", "private"]), ("too late", ["join_role", "guest"])):
+        history.write(outsider, MESSAGE, [h(channel)], text)
+        history.command(history.founder, CHANNEL_EDIT, h(channel), closing)
+    assert (await outcome())[1] == {"in time"}
+
+
 async def test_a_minted_channel_id_has_no_rival(history, outcome):
     rival = history.enrol()
     fork = history.last

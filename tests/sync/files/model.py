@@ -213,10 +213,14 @@ class Model:
         return inf if is_open else self.last_closing(scope)
 
     def last_closing(self, scope):
-        if not any(c.sets.get((scope, "visibility")) == "open" for c in self.counted):
-            return -1
+        """Of those that came while an outsider could post on some node."""
+
+        def was_open(command, what):
+            beside = (c.sets.get((scope, what)) for c in self.counted if c.is_concurrent_with(command))
+            return {self.value(scope, what, command), *filter(None, beside)} != {CLOSED[what]}
+
         closings = (c for c in self.counted if c.takes_away and any((scope, w) in c.sets for w in CLOSED))
-        return max((c.time for c in closings), default=-1)
+        return max((c.time for c in closings if all(was_open(c, what) for what in CLOSED)), default=-1)
 
     def deadline(self, scope, member):
         """The last date that their messages may bear."""
