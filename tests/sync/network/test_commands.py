@@ -15,7 +15,7 @@ def test_joining_by_invite_and_syncing_with_no_node_running(tmp_path):
         ada.start()
         listening = ada.run("peer", "listen", "--bind", "127.0.0.1", "--port", free_port()).stdout
         link = ada.run("peer", "invite", bo.json("status")["npub"]).stdout
-        assert "Joined" in bo.run("peer", "add", link).stdout
+        assert "community use Ada" in bo.run("peer", "add", link).stdout
         ada.run("send", "general", "welcome")
         assert "(node, Ada): sent 1, received " in bo.run("sync", "--once").stdout
         assert "welcome" in bo.run("read", "general", "--community", "Ada").stdout
