@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
@@ -22,7 +22,7 @@ from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr.threads import root_of
-from buzznode.store.database import Connection, Database
+from buzznode.store.database import Database
 from buzznode.store.keys import Keys
 from buzznode.tasks import contained, keep_running, running
 
@@ -125,19 +125,17 @@ class Runner(Runtime):
         root: str | None = None,
         label: str = "",
         hops: int = 0,
-        lane: str = MENTION_LANE,
-        also: Callable[[Connection], None] | None = None,
     ) -> Wake:
-        """Queue a turn that no message asks for. `also` is written in the same transaction."""
+        """Queue a turn that no message asks for."""
         check_text(text)
         waiting = sum(
             wake.agent == agent.pubkey
-            and wake.lane == lane
+            and wake.lane == MENTION_LANE
             and not wake.has_message
             and wake.state != "running"
             for wake in self.wakes.open.values()
         )
-        if lane == MENTION_LANE and waiting >= MAX_WAITING_WAKES:
+        if waiting >= MAX_WAITING_WAKES:
             raise LaneFull(f"{agent.config.name} already has {MAX_WAITING_WAKES} wakes waiting")
         wake = Wake(
             agent=agent.pubkey,
@@ -151,9 +149,8 @@ class Runner(Runtime):
             seq=community.log.head,
             at_ms=time.time_ns() // 1_000_000,
             hops=hops,
-            lane=lane,
         )
-        await self.wakes.add([wake], also)
+        await self.wakes.add([wake])
         return wake
 
     async def note(

@@ -5,6 +5,7 @@ import trio
 
 from buzznode.agents.holds import HELD_EMOJI
 from buzznode.agents.runner import MAX_WAITING_WAKES, LaneFull
+from buzznode.agents.wakes import Wake
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
@@ -57,9 +58,9 @@ async def test_a_spent_budget_holds_every_lane_across_a_restart_until_the_owner_
 
     async with running_node(tmp_path) as node:
         message = await node.ask("@Echo 3")
-        watch = await node.runner.wake(
-            node.runner.agents.find("Echo"), node.community, source="test", text="tick", lane="ops"
-        )
+        echo, here = node.runner.agents.find("Echo").pubkey, node.community.id
+        watch = Wake(agent=echo, community=here, cause="an anchor", source="test", text="tick", lane="ops")
+        await node.runner.wakes.add([watch])
         await node.until(lambda: watch.state == "held")
         assert [wake["hold"] for wake in await held(node)] == ["budget", "budget"]
         assert len(node.prompts("Echo")) == 2
