@@ -62,7 +62,10 @@ class Folders:
         if not (binding.folder.is_absolute() and binding.folder.is_dir()):
             raise BuzzError(f"{binding.folder} is not the full path of a folder")
         if binding.worktrees:
-            await self._git(binding.folder, "rev-parse", "--verify", "HEAD")
+            try:
+                await self._git(binding.folder, "rev-parse", "--verify", "HEAD")
+            except BuzzError as error:
+                raise BuzzError(f"worktrees need a git repository with a commit ({error})") from None
         await self._db.execute(
             "INSERT OR REPLACE INTO channel_folders VALUES (?, ?, ?, ?)",
             *(community, channel, str(binding.folder), binding.worktrees),

@@ -42,6 +42,7 @@ def test_mistakes_get_a_message_and_no_traceback(node_process):
         ("member", "add", NPUB[:-1]): "mistyped or cut short",
         ("member", "add", nip19.encode("nsec", bytes(32))): "that is a secret key",
         ("member", "add", NPUB, "--allow", "Nobody"): "no agent called 'Nobody'",
+        ("channel", "bind", "general", ".", "--worktree"): "a git repository with a commit",
         ("channel", "delete", "general"): "add --yes",
         ("send", "general", "hi", "--file", "~nobody-here/x"): "No such file",
         ("demo", "--keep", "home/lock/under"): "Not a directory",
