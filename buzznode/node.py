@@ -23,10 +23,12 @@ from buzznode.errors import BuzzError
 from buzznode.home import Address, Home
 from buzznode.nostr.event import Event
 from buzznode.plugins.loader import Plugins
-from buzznode.store.database import Connection, Damaged, Database, open_database
+from buzznode.store.damage import naming_nonsense
+from buzznode.store.database import Connection, Database, open_database
 from buzznode.store.formats import NODE
+from buzznode.store.identity import Identity, put_identity, read_identity
 from buzznode.store.keys import Keys
-from buzznode.store.settings import damaged_settings, put_setting, read_setting
+from buzznode.store.settings import put_setting, read_setting
 from buzznode.sync.service import Sync
 from buzznode.tasks import background, keep_running, running
 from buzznode.tools.bundled import bundled_tools
@@ -43,12 +45,6 @@ class Setup(NamedTuple):
     name: str
     owner: Signer
     founds: bool = True  # a second machine joins its owner's communities instead
-
-
-class Identity(msgspec.Struct):
-    vault: bytes
-    owner: str
-    relay: str
 
 
 class _FirstRun(msgspec.Struct):
@@ -69,28 +65,32 @@ async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> A
             # Going on would make a new identity, with no rights in the history that is here.
             raise BuzzError(f"{home.database}, which holds your keys, is gone: restore it from a backup")
         async with open_database(home.database, NODE) as db, background() as nursery:
-            if identity := read_setting(db, "identity", Identity):
+            if identity := read_identity(db):
                 keys = Keys(db, await unlock(identity.vault))
-            elif damaged_settings(db) or _has_history(home):
-                raise Damaged(home.database, "the record that opens your keys cannot be read")
             elif setup:
                 keys = Keys(db, await unlock(None))
                 identity = await _create_identity(db, keys, setup)
             else:
                 raise missing
-            owner = keys.signer(identity.owner)
-            communities = Communities(home, db, owner, keys.signer(identity.relay), nursery)
-            await communities.open_all()
-            await _finish_first_run(db, communities, owner)
-            parts = (home, db, keys, owner, communities)
-            runner = Runner(*parts)
-            await runner.recover()
-            toolbox, attention = Toolbox(runner, bundled_tools), Attention(runner)
-            plugins = Plugins(runner, toolbox, attention)
-            async with running(partial(communities.run_for_each, runner.follow)):
-                yield Services(
-                    *parts, runner, toolbox, attention, plugins, Teams(runner), Shelf(runner), Sync(*parts)
-                )
+            with naming_nonsense(home.database):
+                node = await _open_parts(home, db, keys, identity, nursery)
+            async with running(partial(node.communities.run_for_each, node.runner.follow)):
+                yield node
+
+
+async def _open_parts(
+    home: Home, db: Database, keys: Keys, identity: Identity, nursery: trio.Nursery
+) -> Services:
+    owner = keys.signer(identity.owner)
+    communities = Communities(home, db, owner, keys.signer(identity.relay), nursery)
+    await communities.open_all()
+    await _finish_first_run(db, communities, owner)
+    parts = (home, db, keys, owner, communities)
+    runner = Runner(*parts)
+    await runner.recover()
+    toolbox, attention = Toolbox(runner, bundled_tools), Attention(runner)
+    plugins = Plugins(runner, toolbox, attention)
+    return Services(*parts, runner, toolbox, attention, plugins, Teams(runner), Shelf(runner), Sync(*parts))
 
 
 @asynccontextmanager
@@ -130,7 +130,7 @@ async def _create_identity(db: Database, keys: Keys, setup: Setup) -> Identity:
     def save(connection: Connection) -> None:
         keys.put(connection, setup.owner)
         keys.put(connection, relay)
-        put_setting(connection, "identity", identity)
+        put_identity(connection, identity)
         if setup.founds:
             put_setting(connection, "first_run", first_run)
 

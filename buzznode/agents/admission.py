@@ -11,6 +11,7 @@ from buzznode.agents.runtime import Runtime
 from buzznode.agents.wakes import Wake
 from buzznode.community.community import Community
 from buzznode.nostr.threads import ANSWERS_TAG
+from buzznode.store.damage import naming_nonsense
 from buzznode.store.database import Damaged
 from buzznode.store.entry import Entry, Origin
 from buzznode.store.settings import put_position, read_position
@@ -35,6 +36,15 @@ class Admission:
         return self.position >= self._community.log.head or not self._agents()
 
     async def follow(self) -> None:
+        try:
+            with naming_nonsense(self._community.log.db.path):
+                await self._follow()
+        except Damaged as damage:
+            self.fault = str(damage)
+            self._runtime.changes.notify("admitted", self._community.id)
+            raise
+
+    async def _follow(self) -> None:
         changes = self._runtime.changes
         while True:
             if not (agents := self._agents()):
@@ -43,15 +53,10 @@ class Admission:
             earliest = min(agent.communities[self._community.id] for agent in agents)
             self.position = max(self.position, earliest)
             changes.notify("admitted", self._community.id)
-            try:
-                batch, self.fault = await self._community.log.after(self.position), None
-            except Damaged as damage:
-                self.fault = str(damage)
-                changes.notify("admitted", self._community.id)
-                raise
+            batch = await self._community.log.after(self.position)
             await self._admit(batch.entries, self._agents(), batch.upto)
             self._settle_answered_elsewhere(batch.entries)
-            self.position = batch.upto
+            self.position, self.fault = batch.upto, None
 
     async def revisit(self, agent: Agent, after: int) -> None:
         """Admit mentions from before the agent was here, as for one that has moved from another node."""

@@ -12,6 +12,7 @@ from buzznode.community.targets import PLACED_BY_TARGET
 from buzznode.community.views import fresh_views
 from buzznode.nostr import kinds
 from buzznode.store import check
+from buzznode.store.damage import naming_nonsense
 from buzznode.store.database import Connection, Damaged, fetch
 from buzznode.store.entry import SHOWN, Entry
 
@@ -48,8 +49,9 @@ async def check_community(community: Community) -> Checked:
         media = check.check_media(db, community.media.folder)
         return Checked(events, signatures, len(state.channels), media, chain)
 
-    checked = await community.log.db.read_in_thread(work)
-    await community.log.db.write(check.check_search_words)
+    with naming_nonsense(community.log.db.path):
+        checked = await community.log.db.read_in_thread(work)
+        await community.log.db.write(check.check_search_words)
     return checked
 
 

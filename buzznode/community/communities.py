@@ -17,6 +17,7 @@ from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr.event import Event, encode
+from buzznode.store.damage import naming_nonsense
 from buzznode.store.database import Damaged, Database, StorageError
 from buzznode.store.formats import OtherVersion
 from buzznode.store.settings import put_setting, read_setting
@@ -109,7 +110,8 @@ class Communities:
     async def open(self, community_id: str, name: str) -> None:
         """One that cannot be opened is set aside, with its file as it was."""
         try:
-            await self._nursery.start(self._hold, community_id, name, None)
+            with naming_nonsense(self.path_of(community_id)):
+                await self._nursery.start(self._hold, community_id, name, None)
         except BuzzError as error:
             is_damaged = isinstance(error, Damaged) or not isinstance(error, StorageError | OtherVersion)
             if is_damaged and not isinstance(error, Damaged):

@@ -217,10 +217,7 @@ async def open_community(
                 raise Damaged(path, "it is empty")
             first = entry_for(founding, None)
             await log.change(lambda transaction: transaction.append([first]))
-        try:
-            community = Community(log, log.where("seq = 1")[0].event, owner, relay)
-        except (ValueError, LookupError, TypeError) as error:  # SQLite keeps no checksums
-            raise Damaged(path, f"a stored event makes no sense ({error!r})") from None
+        community = Community(log, log.where("seq = 1")[0].event, owner, relay)
         if community.replica:
             community.origins.add(community.replica.url)
             await community.replica.outbox.open()

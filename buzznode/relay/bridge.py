@@ -3,16 +3,15 @@
 import logging
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import trio
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
-from starlette.types import Send
 
 from buzznode.community.community import Community
 from buzznode.errors import Refused
@@ -26,6 +25,7 @@ from buzznode.relay.limits import MAX_BODY_BYTES
 from buzznode.relay.lookups import look_up
 from buzznode.relay.rates import RateLimited, Rates
 from buzznode.relay.results import Body, runs
+from buzznode.relay.streaming import ClosingResponse
 from buzznode.store.database import ReadTimeout, StorageError
 
 BODY_SECONDS = 60
@@ -177,11 +177,3 @@ async def _query(call: _Call) -> Response:
         yield b"]"
 
     return ClosingResponse(chunks(), media_type=_JSON)
-
-
-class ClosingResponse(StreamingResponse):
-    """Starlette drops its iterator unfinished when the client leaves, which trio warns of."""
-
-    async def stream_response(self, send: Send) -> None:
-        async with aclosing(cast(AsyncGenerator[bytes, None], self.body_iterator)):
-            await super().stream_response(send)

@@ -6,7 +6,6 @@ from hashlib import file_digest
 from pathlib import Path
 
 import apsw
-import msgspec
 
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
@@ -78,7 +77,7 @@ def _checked_body(
 ) -> Entry:
     try:
         entry = rows.where(db, names, "seq = ?", seq)[0]
-    except (ValueError, TypeError, msgspec.DecodeError):
+    except Damaged:
         raise Refused("its body is not an event") from None
     event = entry.event
     verify(rows.decode_stored(entry.json))

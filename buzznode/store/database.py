@@ -38,6 +38,9 @@ _FAULTS = (
     apsw.BusyError,
 )
 
+#: What reading nonsense raises: from a row that is not the JSON it was, to a column that has lost its name.
+NONSENSE = (ValueError, LookupError, TypeError, ArithmeticError, apsw.SQLError, apsw.ConstraintError)
+
 logger = logging.getLogger(__name__)
 
 
@@ -278,7 +281,7 @@ async def open_database(path: Path, file_format: Format) -> AsyncIterator[Databa
         database = Database(path, file_format)
     try:
         yield database
-    except Damaged:
+    except (Damaged, *NONSENSE):
         database._writer.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)  # it is left as it was found
         raise
     finally:

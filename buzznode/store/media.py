@@ -1,9 +1,7 @@
 """A community's blobs: files named by their hash, in a folder beside its database."""
 
-import logging
 import os
 import shutil
-import sys
 import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -17,8 +15,10 @@ import trio
 from buzznode.errors import cause_of
 from buzznode.nostr.filter import Filter
 from buzznode.store import rows
+from buzznode.store.background import log_failure
 from buzznode.store.database import Connection, StorageError, fetch
 from buzznode.store.entry import HIDDEN, MEDIA_TAG, PURGED, Entry, linked_media, tag_key
+from buzznode.store.folders import sync_folder
 from buzznode.store.log import EventLog
 from buzznode.store.media_types import (
     HEAD_BYTES,
@@ -37,8 +37,6 @@ THUMBNAIL_SUFFIX = ".thumb.jpg"
 #: In SQL, of a row of `tags`: whether it is a link to a blob, and that blob's hash.
 IS_MEDIA_LINK = "key BETWEEN x'{}' AND x'{}'".format(*(tag_key(MEDIA_TAG, d * 64).hex() for d in "0f"))
 LINKED_BLOB = "lower(hex(substr(key, 3)))"
-
-logger = logging.getLogger(__name__)
 
 
 class Media(NamedTuple):
@@ -192,7 +190,7 @@ class MediaStore:
             for blob in linked_media(entry.json)
         }
         if unlinked:
-            self._log.db.submit(lambda db: self._forget(db, unlinked), _log_failure)
+            self._log.db.submit(lambda db: self._forget(db, unlinked), log_failure)
 
     def _forget(self, db: Connection, unlinked: set[tuple[str, str]]) -> None:
         names = self._log.names
@@ -219,24 +217,9 @@ class MediaStore:
             raise StorageError(f"cannot write to {self.folder}: {cause_of(error)}") from None
 
 
-def _log_failure(result: None, error: Exception | None) -> None:
-    if error:
-        logger.error("could not remove a deleted message's files: %s", error)
-
-
 def _checked_dim(upload: Upload) -> str | None:
     if is_image(upload.type):
         from buzznode.store.images import checked_size
 
         return "{}x{}".format(*checked_size(upload.path))
     return "{}x{}".format(*checked_video(upload.path)) if upload.type == VIDEO else None
-
-
-def sync_folder(folder: Path) -> None:
-    """A new name is durable only once its folder is. Windows cannot be asked."""
-    if sys.platform != "win32":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -10,6 +10,7 @@ class Names:
     """Only the writer's thread adds names. Any thread may look one up."""
 
     def __init__(self, db: Connection) -> None:
+        self.file = db.filename
         self.reload(db)
 
     def reload(self, db: Connection) -> None:

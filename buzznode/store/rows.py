@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from buzznode.nostr.event import Event, Tag
-from buzznode.store.database import Connection
+from buzznode.store.database import Connection, Damaged
 from buzznode.store.entry import LOCAL_TAGS, Entry
 from buzznode.store.names import Names
 from buzznode.store.query import Query, select
@@ -16,7 +16,10 @@ decode_stored = msgspec.json.Decoder(Event).decode
 
 def to_entries(names: Names, rows: list[Any]) -> list[Entry]:
     channels = names.values
-    return [Entry(event_in(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
+    try:
+        return [Entry(event_in(json), channels.get(channel), json, *rest) for json, channel, *rest in rows]
+    except (ValueError, TypeError) as error:
+        raise Damaged(names.file, f"a stored event cannot be read ({error})") from None
 
 
 class _Localised(msgspec.Struct):

@@ -21,15 +21,23 @@ with atheris.instrument_imports(include=["buzznode", "yaml"] if "FUZZ_TARGET" in
     import yaml  # noqa: F401 (or these would be imported later, without coverage)
 
     import buzznode.web.api.db  # noqa: F401
-    from tests.faults.parsers import TARGETS, world_in
+    from tests.faults import containers, parsers  # noqa: F401
+    from tests.faults.targets import TARGETS, world_in
 
 CACHE = Path(".cache/fuzz")
 CAPS = ["-timeout=10", "-rss_limit_mb=1024", "-max_len=65536"]
-INPUTS_TO_A_WORLD = 2000  # signed commands wear a community down
+WEARING = (
+    "signed_events",
+    "history_files",
+    "bundles",
+    "mailbox_letters",
+    "exports",
+)  # these fill a community
+INPUTS_TO_A_WORLD = 2000
 _ODD_VALUES = [
     *(None, True, 0, -1, 0.5, 1e308, float("nan"), float("inf"), 2**31, 2**63 - 1, 2**63, 2**64, 10**400),
     *("", " ", "\0", "\ud800", "²", "٣", "-1", "9" * 30, "9" * 5000, "é" * 64, "f" * 64, "/" + "x" * 5000),
-    *("$a", "$c", "$m", "$o", "$p", [], {}, [[]], [{}], [None], {"": []}, "[" * 2000),
+    *("$a", "$c", "$m", "$o", "$p", [], {}, [[]], [{}], [None], {"": []}, "[" * 2000, "../x", "a/", "a/b"),
 ]
 
 
@@ -78,9 +86,7 @@ def fuzz(name, seconds, scratch):
             data = b""
             try:
                 async with world_in(scratch / str(number)) as world:
-                    for _ in range(
-                        INPUTS_TO_A_WORLD if name in ("signed_events", "history_files") else 2**62
-                    ):
+                    for _ in range(INPUTS_TO_A_WORLD if name in WEARING else 2**62):
                         data = inputs.get()  # the node has nothing else to do meanwhile
                         try:
                             await world.feed(name, data)

@@ -99,7 +99,7 @@ async def test_a_plugin_that_may_have_been_switched_off_stays_off(home, tmp_path
 async def test_a_damaged_identity_is_never_replaced_by_a_new_one(home):
     spoil_setting(home, "identity")
 
-    with pytest.raises(BuzzError, match="the record that opens your keys cannot be read. Restore it"):
+    with pytest.raises(BuzzError, match=r"the record that opens your keys cannot be read\. Restore it"):
         await use(home)
 
     assert rows(home / "node.db", "SELECT count(*) FROM keys") == [(3,)]

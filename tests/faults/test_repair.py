@@ -200,7 +200,9 @@ async def test_what_is_lost_comes_back_from_a_peer_whose_link_was_kept(tmp_path)
             await bo.send("never sent", "plans", community="Ada")
             file = bo.services.communities.path_of(ada.community.id)
         with closing(apsw.Connection(str(file))) as db:  # the first order record, on which all the rest stand
-            db.execute("UPDATE events SET json = x'00' WHERE seq = (SELECT min(seq) FROM events WHERE kind = 47001)")
+            db.execute(
+                "UPDATE events SET json = x'00' WHERE seq = (SELECT min(seq) FROM events WHERE kind = 47001)"
+            )
 
         async with running_node(tmp_path / "bo", serve=False) as bo:
             (rebuilt,) = (await bo.call("repair.run"))["rebuilt"]

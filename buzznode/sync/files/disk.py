@@ -11,7 +11,7 @@ import trio
 
 from buzznode.errors import DISK_FULL, BuzzError, cause_of
 from buzznode.store.database import Connection, Database
-from buzznode.store.media import sync_folder
+from buzznode.store.folders import sync_folder
 
 _HEAD_BYTES = 100
 

@@ -13,7 +13,7 @@ from buzznode.community.rebuilding import Rebuilder, Rebuilt
 from buzznode.errors import BuzzError
 from buzznode.nostr.event import is_hex32, parse_event
 from buzznode.store.database import Connection, Database, fetch
-from buzznode.store.media import sync_folder
+from buzznode.store.folders import sync_folder
 from buzznode.store.salvage import Remains
 from buzznode.sync.files.backup import is_backup, unpack
 from buzznode.sync.files.disk import file_errors, head_of

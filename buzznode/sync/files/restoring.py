@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import trio
 
@@ -14,11 +13,12 @@ from buzznode.custody.vault import Vault
 from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.nostr import kinds
+from buzznode.store import database
 from buzznode.store.database import Connection, Database, open_database
 from buzznode.store.entry import PURGED, entry_for
 from buzznode.store.formats import NODE
+from buzznode.store.identity import Identity, put_identity, read_identity
 from buzznode.store.keys import Keys
-from buzznode.store.settings import put_setting, read_setting
 from buzznode.store.transaction import Transaction
 from buzznode.sync.files.backup import FOLDERS, Summary, is_backup, summary_of, unpack
 from buzznode.sync.files.devices import devices_of, name_device
@@ -47,11 +47,16 @@ async def restore(path: Path, home: Home, passphrase: str, *, under: Vault | Non
                 vault = await open_vault(manifest.vault, passphrase)
             except WrongPassphrase:
                 raise WrongPassphrase(f"That is not the passphrase of {path}.") from None
-            async with open_database(staged.database, NODE) as db:
-                if under:
-                    await db.write(partial(Keys(db, vault).move_to, under))
-                await _become_new_node(staged, db, Keys(db, under or vault), path)
-                summary = summary_of(db, home.path)
+            try:
+                async with open_database(staged.database, NODE) as db:
+                    if under:
+                        await db.write(partial(Keys(db, vault).move_to, under))
+                    await _become_new_node(staged, db, Keys(db, under or vault), path)
+                    summary = summary_of(db, home.path)
+            except (database.Damaged, *database.NONSENSE) as error:
+                raise BuzzError(
+                    f"{path} was made of a node that was damaged already: use an earlier backup"
+                ) from error
             # A folder is a node once it has node.db, so that goes last.
             for name in (*FOLDERS, home.database.name):
                 if (staged.path / name).exists():
@@ -60,15 +65,15 @@ async def restore(path: Path, home: Home, passphrase: str, *, under: Vault | Non
 
 
 async def _become_new_node(staged: Home, db: Database, keys: Keys, path: Path) -> None:
-    identity = read_setting(db, "identity", dict[str, Any])
+    identity = read_identity(db)
     if identity is None:
         raise Damaged(path, "it holds no identity")
-    owner, original, relay = keys.signer(identity["owner"]), identity["relay"], Signer()
+    owner, original, relay = keys.signer(identity.owner), identity.relay, Signer()
 
     def save(connection: Connection) -> None:
         keys.put(connection, relay)
         keys.erase(connection, original)
-        put_setting(connection, "identity", identity | {"vault": keys.vault.header, "relay": relay.pubkey})
+        put_identity(connection, Identity(keys.vault.header, owner.pubkey, relay.pubkey))
         forget_letters(connection)
         # Listening beyond loopback was agreed to for another machine.
         connection.execute("DELETE FROM settings WHERE name = 'listening'")
