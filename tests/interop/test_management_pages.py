@@ -10,6 +10,7 @@ from tests.support import management_scene
 from tests.support.browser import NARROW, WIDE, message, serious_violations
 from tests.support.management_scene import bare_machine, entry, press  # noqa: F401
 from tests.support.mock_model import MockModel
+from tests.support.node import NodeProcess
 from tests.support.real_agents import RealAgents
 
 
@@ -59,6 +60,25 @@ def test_the_first_run_finds_a_local_model_and_hands_off(site, browser, tmp_path
         expect(message(page, "It is built.", "#pane")).to_be_visible(timeout=60_000)
 
 
+def test_bringing_an_identity_has_no_serious_violation_and_its_names_stay_text(site, browser, tmp_path):
+    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE")  # between the two nodes
+    markup, passphrase = "<img id=planted>", "a long made-up one"
+    site.call("community.rename", name=markup)
+    site.call("db.backup", path=str(file := tmp_path / f"{markup}.zip"), passphrase=passphrase)
+    with NodeProcess(tmp_path / "new") as new:
+        page = browser.open(new.start().call("session.link"))
+        expect(page.get_by_text("Already have an identity?")).to_be_visible()
+        assert not serious_violations(page)
+        press(page, "Bring it here")
+        page.locator("dialog [type=file]").set_input_files(file)
+        expect(page.locator(".dropzone")).to_contain_text(markup)
+        page.get_by_label("Its passphrase").fill(passphrase)
+        press(page, "Use this file")
+        expect(page.locator("dialog")).to_contain_text(f"It has the history of {markup}")
+        assert not serious_violations(page)
+        page.close()
+
+
 def test_markup_in_any_name_stays_text_on_every_page(bare_machine, site, browser):
     markup = "\"'><img id=planted>"
     management_scene.install_pantry(site)
@@ -76,4 +96,5 @@ def test_markup_in_any_name_stays_text_on_every_page(bare_machine, site, browser
         assert not page.locator("#planted").count(), name
         if markup in page.locator("dialog, #main").last.inner_text():
             showing.add(name)
+    assert showing >= {"inbox", "members"}
     assert showing >= {"agents", "teams", "memory", "usage", "sync", "keys", "audit", "dialog-delete-agent"}

@@ -7,11 +7,13 @@ import re
 import time
 
 import pytest
+from playwright.sync_api import expect
 
 from buzznode.harness.contract import Usage
 from buzznode.harness.launcher import Launcher
 from buzznode.plugins.storage import Store
 from buzznode.plugins.usage import ledger
+from tests.support.browser import ThreadedNode
 from tests.support.mock_model import MockModel
 from tests.support.node import on_request, reply
 from tests.support.ui_scene import add_person, say
@@ -40,6 +42,7 @@ _WATCH = {
     "max_occurrences": 30,
 }
 _WATCH |= {"prompt": "Post what changed since yesterday.", "expected_state": "object-v1:absent"}
+_DRAFT = {"type": "acp", "name": "Linter", "instructions": "Keep the style even. Change no behaviour."}
 _turn_numbers = itertools.count(10**6)
 
 
@@ -62,6 +65,15 @@ def bare_machine(chromium, tmp_path, monkeypatch):
 
         monkeypatch.setattr(Launcher, "check", check_the_mock)
         yield programs
+
+
+@pytest.fixture
+def other(tmp_path):
+    """Someone else's node."""
+    (tmp_path / "other").mkdir()
+    node = ThreadedNode(tmp_path / "other").start()
+    yield node
+    node.stop()
 
 
 def install_pantry(site):
@@ -118,6 +130,8 @@ async def fill(node):
     tester = await node.add_agent(
         "Tester",
         on_request("daily", *watching(node), reply("Set.")),
+        on_request("staff", {"tool": "agent_create", "args": _DRAFT}, reply("I have proposed one.")),
+        on_request("clean", {"run": ["rm", "-r", "build/cache"]}),
         on_request("deploy", {"fail": "the staging host refused the connection"}),
         on_request("hello", {"usage": {"input": 61000, "output": 900, "cost_usd": 0.42}}, reply("Hello.")),
         {"when": "<buzz-timer>", "steps": [reply("Two commits since yesterday.")]},
@@ -128,6 +142,10 @@ async def fill(node):
     asked = [await node.ask(f"@Tester {text}") for text in ("hello", "report daily", "deploy it to staging")]
     await node.call("attention.ring", agent="Tester", watch="standup")
     await node.wake_in(await say(mira, "@Tester could you check the export too?"), "held")
+    await node.wake_in(await say(mira, "@Tester and the import, while you are there?"), "held")
+    await node.ask("@Tester staff the team")
+    await node.send("@Tester clean up")
+    await node.until(node.runner.approvals.waiting)
     await node.call("wake.settle")
     await node.call("agent.allow", agent="Planner", member=mira.pubkey)
     await node.call("memory.write", agent="Tester", slug="core", text="Ada prefers short reports.")
@@ -158,9 +176,13 @@ async def fill(node):
         "plugin-tab": f"{mine}/plugin?plugin=pantry&tab=Pantry",
         "usage": "/usage",
         "usage-30": "/usage?days=30",
+        "gone": f"/agents/{mira.pubkey}",
+        "own-profile": f"/members?pane=/people/{node.owner.pubkey}",
         "sync": "/sync",
         "settings": "/settings",
-        **{name: f"/settings/{name}" for name in ("plugins", "communities", "keys", "audit")},
+        **{name: f"/settings/{name}" for name in ("plugins", "communities", "keys", "audit", "node")},
+        "inbox": "/inbox",
+        "members": f"/members?pane=/people/{mira.pubkey}",
         "github": "/settings/plugins/github",
     }
 
@@ -171,6 +193,8 @@ def tour(page, url, paths):
         page.goto(url + path)
         page.locator("#sidebar .item").first.wait_for(state="attached")
         page.locator("#main h1").wait_for(state="attached")
+        if "pane=" in path:
+            page.locator("#pane .content").wait_for()
         page.locator("#main .under-way").wait_for(state="detached")
         yield name
     agent = paths["overview-real"].rpartition("/")[2]
@@ -178,6 +202,7 @@ def tour(page, url, paths):
         *("add-agent?type=local", "import-agent", "team", "pack-equipment?pack=security", "install/claude"),
         *(f"{name}/{agent}" for name in ("memory", "picture", "delete-agent", "export-agent")),
         *("import-agent?listing=Reviewer", "import-history", "exchange", "community", "name-device"),
+        *("succession", "draft/1", "add-member"),
         *("add-peer", "join-hosted", "listen", "export-history", "backup", "link-device", "export-key"),
         *("type-defaults/claude", f"retype/{agent}", "pack", "invite", "check"),
     ]
@@ -208,6 +233,11 @@ def open_dialog(page, path):
 
 def entry(page, title):
     return page.locator(".entries > li", has=page.locator(".entry-title", has_text=title))
+
+
+def tab(page, name):
+    page.locator("#main .tabs").get_by_role("link", name=name).click()
+    expect(page.locator("#main .tabs [aria-current]")).to_have_text(name)
 
 
 def press(within, name):

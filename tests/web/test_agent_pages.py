@@ -5,18 +5,13 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.management_scene import entry, install_pantry, press, watching, write_pack
+from tests.support.management_scene import entry, install_pantry, press, tab, watching, write_pack
 from tests.support.node import on_request, reply
 from tests.support.ui_scene import chart
 
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-def tab(page, name):
-    page.locator("#main .tabs").get_by_role("link", name=name).click()
-    expect(page.locator("#main .tabs [aria-current]")).to_have_text(name)
 
 
 def test_an_agent_is_added_changed_retyped_archived_and_deleted(site, browser):
@@ -128,13 +123,15 @@ def test_an_agent_travels_as_a_file_a_card_in_chat_and_a_listing(site, browser, 
     page = browser.sign_in(site, f"/agents/{agent['pubkey']}")
     dialog = page.locator("dialog")
 
-    def adopt(name):
+    def adopt(name, model=""):
         expect(dialog.locator("pre")).to_have_text(MARKUP)
         dialog.get_by_label("Name").fill(name)
+        dialog.get_by_role("textbox", name="Model").fill(model)
         press(dialog, "Import")
         expect(dialog).to_have_count(0)
         made = site.call("agent.show", agent=name)
         assert (made["type"], made["instructions"], made["permissions"]) == ("codex", MARKUP, "ask")
+        assert made["model"] == model
 
     press(page, "Picture")
     dialog.locator("[type=file]").set_input_files(
@@ -160,7 +157,7 @@ def test_an_agent_travels_as_a_file_a_card_in_chat_and_a_listing(site, browser, 
     )
     expect(dialog.get_by_role("alert")).to_contain_text("JSON")
     dialog.locator("[type=file]").set_input_files(saved.value.path())
-    adopt("From a file")
+    adopt("From a file", "gpt-5")
     tab(page, "Catalog")
     press(page, "Adopt")
     adopt("From the catalog")

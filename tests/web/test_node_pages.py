@@ -5,7 +5,6 @@ import trio
 from playwright.sync_api import expect
 
 from buzznode.harness.contract import Usage
-from tests.support.browser import ThreadedNode
 from tests.support.hosted_buzz import hosted_buzz
 from tests.support.management_scene import bare_machine, entry, press, record_usage  # noqa: F401
 from tests.support.ui_scene import add_person
@@ -13,14 +12,6 @@ from tests.support.ui_scene import add_person
 pytestmark = pytest.mark.slow
 
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def other(tmp_path):
-    (tmp_path / "other").mkdir()
-    node = ThreadedNode(tmp_path / "other").start()
-    yield node
-    node.stop()
 
 
 @pytest.fixture
@@ -101,7 +92,12 @@ def test_history_is_exported_then_previewed_and_imported(site, other, browser):
     assert not [*site.services.home.path.glob(".export-*"), *other.services.home.path.glob(".upload-*")]
 
 
-def test_the_outbox_shows_why_a_hosted_relay_refused_a_message(site, buzz, browser):
+@pytest.mark.parametrize(
+    ("last", "delivered"), [("Retry all refused", ["one", "three", "two"]), ("Discard all refused", ["one"])]
+)
+def test_what_a_hosted_relay_refused_is_explained_then_discarded_or_retried(
+    site, buzz, browser, last, delivered
+):
     grace = site.run(buzz.person, "Grace", "owner")
     channel = site.run(buzz.channel, grace, "news")
     page = browser.sign_in(site, "/sync")
@@ -112,15 +108,24 @@ def test_the_outbox_shows_why_a_hosted_relay_refused_a_message(site, buzz, brows
     press(page, "Pause")
     expect(page.get_by_role("button", name="Resume")).to_be_visible()
     hosted = next(each.id for each in site.services.communities if each.replica)
-    site.send(MARKUP, "news", community=hosted)
+    for text in (MARKUP, "one", "two", "three"):
+        site.send(text, "news", community=hosted)
     site.run(buzz.write, grace, 9002, [["h", channel], ["archived", "true"]])
     press(page, "Resume")
     refused = entry(page, "Message in news")
-    expect(refused).to_contain_text("channel is archived")
-    expect(refused.locator("pre")).to_have_text(MARKUP)
-    press(refused, "Discard")
+    expect(refused.locator(".notice")).to_contain_text(["channel is archived"] * 4)
+    press(refused.filter(has_text=MARKUP), "Discard")
     press(page.locator("dialog"), "Discard")
-    expect(refused).to_have_count(0)
+    expect(refused.locator("pre")).to_have_text(["one", "two", "three"])
+    site.run(buzz.write, grace, 9002, [["h", channel], ["archived", "false"]])
+    press(refused.first, "Retry")
+    expect(refused.locator("pre")).to_have_text(["two", "three"])
+    assert site.run(buzz.texts) == ["one"]
+    press(page, last)
+    if last.startswith("Discard"):
+        press(page.locator("dialog"), last)
+    expect(page.get_by_text("Everything has been delivered")).to_be_visible()
+    assert sorted(site.run(buzz.texts)) == delivered
 
 
 def test_settings(bare_machine, site, browser):  # noqa: F811
@@ -160,6 +165,13 @@ def test_settings(bare_machine, site, browser):  # noqa: F811
     page.get_by_label("To", exact=True).fill("2001-01-01")
     press(page, "Show")
     expect(page.get_by_text("Nothing in these days")).to_be_visible()
+
+    page.get_by_role("link", name="This node").click()
+    expect(page.locator("#main pre")).to_have_text(f"ws://127.0.0.1:{site.port}")
+    press(page, "Verify")
+    press(dialog, "Verify")
+    expect(dialog).to_contain_text("The log is sound")
+    page.keyboard.press("Escape")
 
     page.get_by_role("link", name="Communities").click()
     press(page, "Create")

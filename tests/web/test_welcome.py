@@ -100,6 +100,19 @@ def test_signing_in_runs_the_agents_own_program_and_leads_to_a_team(programs, si
     assert {agent.config.type for agent in site.runner.agents} == {"wren"}
 
 
+@pytest.mark.slow
+def test_cancelling_a_sign_in_ends_its_program(programs, site, browser):
+    program(programs / "wren", AGENT)
+    page = browser.sign_in(site, "/settings")
+    entry(page, "Wren").get_by_role("button", name="Sign in").click()
+    page.locator("dialog").get_by_role("button", name="Sign in").click()
+    expect(page.get_by_label("Code")).to_be_visible()
+    running = [each for each in psutil.Process().children() if each.status() != "zombie"]
+    (signing_in,) = (each for each in running if each.cmdline()[1:] == [str(programs / "wren"), "login"])
+    page.get_by_role("button", name="Cancel").click()
+    signing_in.wait(20)
+
+
 async def test_a_real_team_can_follow_the_scripted_pair(node):
     node.runner.launcher.types["wren"] = AgentType(key="wren", title="Wren", asks=None)
     await node.call("welcome.play")

@@ -57,6 +57,7 @@ async def overview(visit: Visit, agent: str) -> Facts:
     teams = await visit.call("team.list")
     return {
         "finding": findings.get(f"agent {config.name}") or findings.get(config.type),
+        "is_asking": any(each.agent == agent for each in visit.node.runner.approvals.waiting()),
         "teams": [team["name"] for team in teams if any(each["pubkey"] == agent for each in team["members"])],
         "waiting": await _wakes(visit, agent),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AsyncExitStack
+from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -79,9 +80,9 @@ async def do_exchange(visit: Visit) -> str:
 
 @page.get("/dialogs/backup")
 async def backup(visit: Visit) -> str:
-    return visit.render("sync/backup.html")
+    return visit.render("sync/backup.html", path=Path.home() / f"buzznode-backup-{date.today()}.zip")
 
 
 @page.get("/dialogs/link-device")
 async def link_device(visit: Visit) -> str:
-    return visit.render("sync/link_device.html")
+    return visit.render("sync/link_device.html", path=Path.home() / "buzznode-device.link")

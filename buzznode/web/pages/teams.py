@@ -4,7 +4,7 @@ import shlex
 
 from buzznode.agents.sharing.packs.format import Server
 from buzznode.web.pages import Command, Page, Visit
-from buzznode.web.views.agents import model_types
+from buzznode.web.views.agents import channel_choices, model_types
 from buzznode.web.views.people import person
 from buzznode.web.views.steps import fields
 
@@ -57,13 +57,14 @@ async def choose_pack(visit: Visit) -> str:
 async def preview_pack(visit: Visit) -> str:
     path = (await fields(visit)).get("path")
     pack = await visit.call("pack.inspect", path=path)
-    is_installed = any(each["pack"].id == pack.id for each in await visit.call("pack.list"))
+    installed, agents = visit.node.packs.installed.get(pack.id), visit.node.runner.agents
     return visit.render(
         "sharing/pack_preview.html",
         pack=pack,
         path=path,
         types=model_types(visit),
-        is_installed=is_installed,
+        channels=channel_choices(visit),
+        made=[name for name, pubkey in installed.agents.items() if agents.get(pubkey)] if installed else [],
         command_line=_command_line,
     )
 
