@@ -93,6 +93,15 @@ async def test_file_tools_ask_and_report_their_failures_to_the_model(launcher, s
     assert not (spec().cwd.parent / "x").exists()
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("calls", "ending"), [(49, "end_turn"), (50, "max_turn_requests")])
+async def test_a_turn_makes_at_most_50_requests(launcher, spec, model, calls, ending):
+    script(model, *[{"tool": "send", "args": {"text": "x"}}] * calls, {"say": "Done."})
+    async with launcher.open(spec({"context": "100000"}), Notes()) as session:
+        assert (await session.prompt("go")).stop_reason == ending
+    assert sum("messages" in (each["body"] or {}) for each in model.requests) == 50
+
+
 async def test_the_key_reaches_the_server_alone(launcher, spec, model, monkeypatch, tmp_path):
     seen, usual = [], mock_model.Handler.do_POST
     monkeypatch.setattr(
