@@ -11,6 +11,7 @@ from buzznode.errors import BuzzError
 from tests.faults.scene import rows, watched_node
 from tests.faults.test_damage import PAGE, ruin
 from tests.support.node import on_request, reply, running_node
+from tests.web.test_fragments import get
 
 HISTORY = [f"note {number} " + "hive " * 100 for number in range(12)]
 WAITING = "@Echo number 2"
@@ -82,6 +83,18 @@ async def test_the_others_go_on_and_the_mention_is_answered_once_it_is_repaired(
         assert (await node.call("node.status"))["fault"] is None
         await node.call("audit.check", community="Work")
     assert next(two.file.parent.glob("damaged-*/*.db")).read_bytes() == damaged
+
+
+@pytest.mark.slow
+async def test_the_inbox_leaves_out_what_is_held_there(two):
+    async with node_of(two) as node:
+        node.runner.wakes.move(*node.wakes(two.mention), "held", "It came late.", "late")
+    ruin(two.file, 0)
+
+    async with node_of(two, serve=True) as node:
+        assert "It came late." not in str(await get(node, "/inbox"))
+        await node.call("repair.run")
+        assert "It came late." in str(await get(node, "/inbox"))
 
 
 @pytest.mark.slow

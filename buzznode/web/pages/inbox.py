@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from buzznode.agents.approvals import Approval
 from buzznode.agents.drafts import Drafts
 from buzznode.agents.wakes import Wake
 from buzznode.chat import channels
@@ -32,7 +33,7 @@ _GROUPS = (
 
 def _links(visit: Visit) -> list[Link]:
     runner = visit.node.runner
-    waiting = len(runner.approvals.waiting()) + len(_held(visit)) + len(Drafts(runner).waiting())
+    waiting = len(_requests(visit)) + len(_held(visit)) + len(Drafts(runner).waiting())
     waiting += len(visit.node.attention.offers.all())
     return [Link("Inbox", "/inbox", "inbox", order=10, badge=waiting)]
 
@@ -46,7 +47,7 @@ async def inbox(visit: Visit) -> str:
     groups = {group: [wake for wake in held if wake.hold in group.holds] for group in _GROUPS}
     return visit.render(
         "work/inbox.html",
-        approvals=[(each, _entry(visit, runner.wakes.get(each.wake))) for each in runner.approvals.waiting()],
+        approvals=[(each, _entry(visit, wake)) for each, wake in _requests(visit)],
         fault=runner.wakes.fault,
         drafts=await visit.call("draft.list"),
         offers=await visit.call("attention.offers"),
@@ -72,7 +73,17 @@ async def draft(visit: Visit, draft: int) -> str:
 
 
 def _held(visit: Visit) -> list[Wake]:
-    return [wake for wake in visit.node.runner.wakes.open.values() if wake.hold]
+    return [wake for wake in visit.node.runner.wakes.open.values() if wake.hold and _can_show(visit, wake)]
+
+
+def _requests(visit: Visit) -> list[tuple[Approval, Wake]]:
+    runner = visit.node.runner
+    asked = ((each, runner.wakes.get(each.wake)) for each in runner.approvals.waiting())
+    return [(each, wake) for each, wake in asked if _can_show(visit, wake)]
+
+
+def _can_show(visit: Visit, wake: Wake) -> bool:
+    return wake.community not in visit.node.communities.set_aside
 
 
 def _entry(visit: Visit, wake: Wake) -> dict[str, Any]:
