@@ -47,7 +47,7 @@ class Quota:
             self._times = {key: ts for key, ts in self._times.items() if now - ts[-1] < self._seconds}
             self._swept_at = now
         for key, uses in allowed.items():
-            times = self._times.get(key, ())
+            times = self._times.get(key) or deque()
             if len(times) == uses and (wait := times[0] + self._seconds - now) > 0:
                 raise RateLimited(f"rate-limited: quota exceeded; retry in {ceil(wait)}s")
         for key, uses in allowed.items():
