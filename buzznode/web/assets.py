@@ -8,17 +8,22 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from buzznode.web.bundle import bundle
+
 _FOLDER = Path(__file__).with_name("static")
 _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
-_STYLES = "all.css"
-_PRELOADED = ("js/frame/", "js/chat/")
+_BEFORE_PAINT = "js/theme.js"
 
 
 @cache
 def _files() -> dict[str, bytes]:
     paths = sorted(path for path in _FOLDER.rglob("*") if path.suffix in _TYPES)
-    files = {path.relative_to(_FOLDER).as_posix(): path.read_bytes() for path in paths}
-    return files | {_STYLES: b"\n".join(body for name, body in files.items() if name.startswith("css/"))}
+    texts = {path.relative_to(_FOLDER).as_posix(): path.read_text("utf-8") for path in paths}
+    served = {name: texts.pop(name) for name in (_BEFORE_PAINT, "icon.svg")}
+    served["all.css"] = "\n".join(text for name, text in texts.items() if name.startswith("css/"))
+    modules = {name.removeprefix("js/"): text for name, text in texts.items() if name.startswith("js/")}
+    served["all.js"] = bundle(modules, "frame/main.js")
+    return {name: text.encode() for name, text in served.items()}
 
 
 @cache
@@ -28,11 +33,6 @@ def _version() -> str:
 
 def url(name: str) -> str:
     return f"/static/{_version()}/{name}"
-
-
-def preloaded() -> list[str]:
-    """The modules that the first page needs. Naming them saves a round trip for each level of imports."""
-    return [url(name) for name in _files() if name.startswith(_PRELOADED)]
 
 
 async def _serve(request: Request) -> Response:

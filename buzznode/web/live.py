@@ -60,6 +60,7 @@ class LiveResponse(Response):
         self._is_signed_in = is_signed_in
         self._news = News(version=assets.url(""))
         self._due = trio.Event()
+        self._is_own_doing = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = [(b"content-type", b"application/x-ndjson")]
@@ -78,6 +79,9 @@ class LiveResponse(Response):
             await send({"type": "http.response.body", "body": body, "more_body": True})
             await trio.sleep(_PAUSE_SECONDS)
             await self._due.wait()
+            if self._is_own_doing:  # let the owner's tab fetch its message before all else that changed
+                await trio.sleep(_PAUSE_SECONDS)
+                self._is_own_doing = False
         await send({"type": "http.response.body"})
 
     async def _follow(self, community: Community) -> None:
@@ -134,6 +138,7 @@ class LiveResponse(Response):
     def _on_message(self, me: Member, entry: Entry) -> None:
         event, channel = entry.event, me.community.state.channels.get(entry.channel or "")
         self._tell("message")
+        self._is_own_doing |= event.pubkey == me.pubkey
         self._on_typing(me, entry, stopped=True)
         if channel is None or event.pubkey == me.pubkey or entry.origin == Origin.IMPORTED:
             return

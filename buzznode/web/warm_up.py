@@ -13,8 +13,10 @@ def expect_browser() -> None:
 
 
 def _load() -> None:
+    from buzznode.web import assets
     from buzznode.web.pages import pages
     from buzznode.web.templating import compile_ahead
 
     pages()
+    assets.url("")
     compile_ahead(*(f"{name}.html" for name in _TEMPLATES.split()))

@@ -103,8 +103,6 @@ export function mount(form, signal) {
     document.execCommand("insertText", false, /\S$/.test(input.value.slice(0, input.selectionStart)) ? " @" : "@");
   };
   shareTyping(form, signal);
-  // The owner may have begun typing before this module arrived.
-  const [saved, early] = [stored.read(), input.value];
-  restore(early ? { files: [], choices: {}, ...saved, text: (saved?.text ?? "") + early } : saved);
+  restore(stored.read());
   outbox.resume();
 }

@@ -69,7 +69,7 @@ export class Letters {
       const receipt = await this.send(letter);
       if (!receipt) this.amend(letter, { state: "returned" });
       else {
-        await changed([`channel:${letter.channel}`]);
+        await changed([`end:${this.place}`]); // the node's news refreshes the rest
         this.remove(letter);
         if (receipt.warning) toast(receipt.warning, "error");
         senders.get(this.place)?.sent(receipt);

@@ -2,7 +2,7 @@
 
 /**
  * Dots in a name nest (`settings.name`), and `name[]` gathers a list. A checkbox is a boolean and a number
- * field a number. `data-as="lines"` makes a list of text, and `"pairs"` an object of its `NAME=VALUE` lines.
+ * field a number. `data-as` converts text: to a `"number"`, a list of `"lines"`, or `"pairs"` of `NAME=VALUE`.
  * `data-optional` leaves out what is empty. A form with `data-changes-only` leaves out what the owner did not change.
  * @param {HTMLFormElement} form
  * @param {Record<string, any>} [args] added to
