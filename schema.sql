@@ -53,13 +53,13 @@ CREATE TABLE deletions (
 -- Verified events that stay unseen until their channel, permission, target or order record arrives.
 CREATE TABLE waiting (
     id         BLOB NOT NULL UNIQUE,
-    author     TEXT NOT NULL,
-    channel    TEXT,           -- set only if the author's right to post there is all that it lacks
+    author     TEXT NOT NULL,  -- and after a space, the owner that the event proves
+    need       TEXT NOT NULL,  -- what it lacks: see buzznode/community/waiting.py
     created_at INTEGER NOT NULL,
     origin     INTEGER NOT NULL,
     json       BLOB NOT NULL
 ) STRICT;
-CREATE INDEX waiting_by_channel ON waiting (channel, author, created_at);
+CREATE INDEX waiting_by_need ON waiting (need, author, created_at);
 
 -- Owners that agents proved when they authenticated here. An agent's profile overrides this.
 CREATE TABLE introductions (

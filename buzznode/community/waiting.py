@@ -52,7 +52,7 @@ def drop_deleted(db: Connection, targets: list[str]) -> None:
     """What its author has deleted must not linger here, nor their edits of it."""
     deletable = f"instr(author, ?2) AND {_KIND} NOT IN ({','.join(map(str, kinds.UNDELETABLE))})"
     deleted = fetch(db, f"SELECT target, deleter FROM deletions WHERE target {_IN_LIST}", _listed(targets))
-    sql = f"DELETE FROM waiting AS w WHERE (id = unhex(?1) OR channel = ?1) AND {deletable}"
+    sql = f"DELETE FROM waiting AS w WHERE (id = unhex(?1) OR need = ?1) AND {deletable}"
     db.executemany(sql, deleted)
 
 
@@ -62,12 +62,12 @@ def load(db: Connection, row_ids: Sequence[int]) -> list[Entry]:
 
 
 def needing(db: Connection, needs: Collection[str]) -> Sequence[int]:
-    return _row_ids(db.execute(f"SELECT rowid FROM waiting WHERE channel {_IN_LIST}", (_listed(needs),)))
+    return _row_ids(db.execute(f"SELECT rowid FROM waiting WHERE need {_IN_LIST}", (_listed(needs),)))
 
 
 def with_targets_present(db: Connection) -> Sequence[int]:
     """Those whose event has come by another way, or came just before the node was killed."""
-    return _row_ids(db.execute("SELECT w.rowid FROM waiting w JOIN events e ON e.id = unhex(w.channel)"))
+    return _row_ids(db.execute("SELECT w.rowid FROM waiting w JOIN events e ON e.id = unhex(w.need)"))
 
 
 def permitted(db: Connection, state: State) -> Sequence[int]:
@@ -83,7 +83,7 @@ def permitted(db: Connection, state: State) -> Sequence[int]:
                 groups.append((need, authors, deadline))
     sql = (
         "SELECT w.rowid FROM json_each(?) CROSS JOIN waiting w"
-        " ON channel = value ->> 0 AND author = value ->> 1 AND created_at <= value ->> 2"
+        " ON need = value ->> 0 AND author = value ->> 1 AND created_at <= value ->> 2"
         " ORDER BY created_at, w.rowid"
     )
     return _row_ids(db.execute(sql, (_listed(groups),)))
@@ -92,7 +92,7 @@ def permitted(db: Connection, state: State) -> Sequence[int]:
 def reasons(db: Connection, state: State, ids: Sequence[str]) -> Counter[str]:
     """Why those of these events that still wait do so."""
     sql = (
-        f"SELECT channel, channel = value, {_KIND} = {kinds.DELETION}, count(*)"
+        f"SELECT need, need = value, {_KIND} = {kinds.DELETION}, count(*)"
         " FROM json_each(?) j JOIN waiting w ON w.id = unhex(value) GROUP BY 1, 2, 3"
     )
     found = Counter[str]()
@@ -120,7 +120,7 @@ def awaited_media(db: Connection) -> set[str]:
 
 def _authors(db: Connection, need: str) -> Iterator[tuple[str, int]]:
     """Each with the date of their oldest event, by one step of the index for each."""
-    sql = "SELECT author, created_at FROM waiting WHERE channel = ? AND author > ? ORDER BY 1, 2 LIMIT 1"
+    sql = "SELECT author, created_at FROM waiting WHERE need = ? AND author > ? ORDER BY 1, 2 LIMIT 1"
     author = ""
     while found := fetch(db, sql, need, author):
         author = found[0][0]

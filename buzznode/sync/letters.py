@@ -5,7 +5,7 @@ since one of a member's machines having an event says nothing of another.
 """
 
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -13,7 +13,6 @@ import msgspec
 from buzznode.community.community import Community
 from buzznode.nostr.event import MAX_TIMESTAMP, Hex32, encode
 from buzznode.store.database import Connection, Database, fetch
-from buzznode.store.entry import Entry
 from buzznode.sync.sharing import Mark, Share, share_for
 
 #: A node that has been silent this long gets no letters of its own until it writes again.
@@ -45,13 +44,6 @@ class Letter(NamedTuple):
     heading: Heading
     share: Share
     since: Mark
-
-    async def pages(self) -> AsyncIterator[list[Entry]]:
-        after = 0
-        while after < self.share.mark.seq:
-            entries, after = await self.share.page(self.since, after)
-            if entries:
-                yield entries
 
 
 class Ledger:

@@ -61,7 +61,7 @@ class PlainLink(Link):
     def selections(self) -> list[_Selection]:
         community, state, channels = self.community, self.community.state, self.channels
         # A new agent is known only by its messages, which wait for its profile.
-        sql = "SELECT DISTINCT author FROM waiting WHERE channel IN (SELECT value FROM json_each(?)) LIMIT ?"
+        sql = "SELECT DISTINCT author FROM waiting WHERE need IN (SELECT value FROM json_each(?)) LIMIT ?"
         rows = community.log.db.rows(sql, encode(channels).decode(), _MAX_NEW_AUTHORS)
         waiting = [key for (keys,) in rows for key in keys.split()]
         members = [key for each in channels if each in state.channels for key in state.channels[each].members]
@@ -182,9 +182,8 @@ class _Mirror:
         return mark
 
     async def _push_since(self, since: Mark) -> Mark:
-        link, share, after = self._link, await self._link.share(), 0
-        while after < share.mark.seq:
-            entries, after = await share.page(since, after)
+        link, share = self._link, await self._link.share()
+        async for entries in share.pages(since):
             await self._push(self._echoes.without(entries))
         notes = refusals("here", self._refused_here), refusals("there", self._refused_there)
         link.detail = "; ".join(filter(None, [*notes, self._puller.remark]))

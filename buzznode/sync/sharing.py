@@ -12,7 +12,7 @@ from buzznode.community.registers import COMMUNITY
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.store import rows
-from buzznode.store.database import Connection
+from buzznode.store.database import Connection, Database
 from buzznode.store.entry import FOR_AUTHOR, FOR_TAGGED, HIDDEN, SHOWN, Entry, linked_media, tag_key
 from buzznode.store.log import Batch
 from buzznode.store.media import Media
@@ -110,12 +110,9 @@ class Share:
             return False
         return any(scope.admits(event, entry.channel) for scope in self._scopes)
 
-    async def page(self, since: Mark, after: int = 0) -> Batch:
-        """The next entries that someone at `since` lacks, in `seq` order.
-
-        Pass each batch's `upto` as the next `after`, until it is `mark.seq`. Then save `mark`.
-        """
-        return await self._community.log.db.read(lambda db: self.read_page(db, since, after))
+    def pages(self, since: Mark) -> "Pages":
+        """The entries that someone at `since` lacks, in `seq` order. Save `mark` once all have gone."""
+        return Pages(self, self._community.log.db, since)
 
     async def backlog(self, since: Mark) -> int:
         """How many entries all those pages would hold."""
@@ -123,7 +120,7 @@ class Share:
         return await self._community.log.db.read(lambda db: int(db.execute(sql).get))
 
     def read_page(self, db: Connection, since: Mark, after: int) -> Batch:
-        """`page`, on a connection of the caller's."""
+        """One of `pages`, perhaps empty. Its `upto` is the next `after`, until that is `mark.seq`."""
         cursor = db.execute(
             f"SELECT {rows.COLUMNS} {self._due(since, after)} ORDER BY e.seq LIMIT {PAGE_ENTRIES}"
         )
@@ -198,6 +195,26 @@ class Share:
     def _numbers(self, scopes: Iterable[str]) -> str:
         number = self._community.log.names.number
         return _listed(GLOBAL if scope == COMMUNITY else number(scope) for scope in scopes)
+
+
+class Pages:
+    """Not a generator, which a loop that ends early would have to close."""
+
+    def __init__(self, share: Share, db: Database, since: Mark) -> None:
+        self._share, self._db, self._since = share, db, since
+        self._after = 0
+
+    def __aiter__(self) -> "Pages":
+        return self
+
+    async def __anext__(self) -> list[Entry]:
+        while self._after < self._share.mark.seq:
+            entries, self._after = await self._db.read(
+                lambda db: self._share.read_page(db, self._since, self._after)
+            )
+            if entries:
+                return entries
+        raise StopAsyncIteration
 
 
 def _listed(numbers: Iterable[int]) -> str:

@@ -123,9 +123,7 @@ class Exchange:
             self._advanced.unpark_all()
             await self._log.after(self.mark.seq)
             share = self._share = await share_for(self._community, self.member)
-            after = 0
-            while after < share.mark.seq:
-                entries, after = await share.page(self.mark, after)
+            async for entries in share.pages(self.mark):
                 self.files.want_linked(entries)
                 await self._send(self._echoes.without(entries))
             self.mark = share.mark

@@ -1,9 +1,8 @@
 """The relay's side: NIP-77 for any member's client, and the exchange for another node."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from dataclasses import field as default
 
+import msgspec
 import trio
 from msgspec.structs import replace
 
@@ -17,7 +16,6 @@ from buzznode.relay.access import bounded_filters, check_filters, gated
 from buzznode.relay.limits import MAX_SUBSCRIPTION_ID_BYTES
 from buzznode.relay.relay import Relay
 from buzznode.relay.session import Session
-from buzznode.store.entry import Entry
 from buzznode.sync.client import Frame, field
 from buzznode.sync.direct import protocol
 from buzznode.sync.direct.exchange import Exchange
@@ -29,9 +27,8 @@ MAX_RECONCILIATIONS = 4  # open on one socket
 MAX_RECONCILED_EVENTS = 500_000  # for a client's filter; a node's share has no limit
 
 
-@dataclass
-class _Visit:
-    responders: dict[str, Responder] = default(default_factory=dict)
+class _Visit(msgspec.Struct):
+    responders: dict[str, Responder] = {}
     exchange: Exchange | None = None
     shared: ItemSet | None = None  # between HELLO and START
     is_flushing: bool = False
@@ -154,8 +151,8 @@ async def _parting(community: Community, sign_in: Event) -> Iterable[bytes]:
         return ()
     if sign_in.pubkey not in community.state.admitted_until:
         return ()
-    share, entries, after = await share_for(community, sign_in.pubkey), list[Entry](), 0
-    while after < share.mark.seq and not share.admitted:
-        page, after = await share.page(Mark(), after)
-        entries += page
+    share = await share_for(community, sign_in.pubkey)
+    if share.admitted:
+        return ()
+    entries = [entry async for page in share.pages(Mark()) for entry in page]
     return map(protocol.events_frame, protocol.batches(entries))

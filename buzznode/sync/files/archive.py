@@ -13,7 +13,7 @@ from buzznode.errors import BuzzError, Refused
 from buzznode.nostr.event import Event, Hex32, encode, parse_event
 from buzznode.store.database import Connection, fetch, insert_rows
 from buzznode.store.formats import NODE, RELAY
-from buzznode.sync.files.source import BATCH_BYTES, BATCH_EVENTS, CHUNK_BYTES, Blob, Damaged, Source, too_new
+from buzznode.sync.files.source import CHUNK_BYTES, Blob, Damaged, Source, batched, too_new
 
 MAGIC = b"SQLite format 3\0"
 APPLICATION_ID = 0x427A4578
@@ -101,18 +101,15 @@ class Archive(Source):
         ]
 
     def batches(self) -> Iterator[list[Event]]:
-        batch: list[Event] = []
-        size = 0
+        return batched(self._events())
+
+    def _events(self) -> Iterator[tuple[Event, int]]:
         with self._reading():
             for (json,) in self._db.execute(_EVENTS):
                 try:
-                    batch.append(parse_event(json))
+                    yield parse_event(json), len(json)
                 except Refused:
                     self.unreadable += 1
-                if (size := size + len(json)) > BATCH_BYTES or len(batch) == BATCH_EVENTS:
-                    yield batch
-                    batch, size = [], 0
-        yield batch
 
     def blobs(self) -> Iterator[Blob]:
         first = 1

@@ -73,7 +73,7 @@ async def write_bundle(file: BinaryIO, sender: Signer, member: str, letter: Lett
         for chunk in chunks_of(path):
             put(_CHUNK, chunk)
 
-    async for entries in letter.pages():
+    async for entries in letter.share.pages(letter.since):
         page = [entry.json for entry in entries]
         events += len(page)
         linked.update(*map(linked_media, page))

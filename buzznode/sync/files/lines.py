@@ -13,7 +13,7 @@ from buzznode.errors import BuzzError, Refused
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event, is_sound, parse_event
 from buzznode.sync.files.disk import file_errors
-from buzznode.sync.files.source import BATCH_BYTES, BATCH_EVENTS, Source
+from buzznode.sync.files.source import Source, batched
 
 MAX_PROBLEMS = 100
 MAX_LINE_BYTES = 8 * MAX_EVENT_BYTES  # another tool may escape every character
@@ -99,17 +99,14 @@ class Lines(Source):
                 )
 
     def batches(self) -> Iterator[list[Event]]:
-        batch: list[Event] = []
-        size = 0
+        return batched(self._events())
+
+    def _events(self) -> Iterator[tuple[Event, int]]:
         for _, line in self._lines():
             try:
-                batch.append(_parsed(line))
+                yield _parsed(line), len(line)
             except Refused:
                 continue
-            if (size := size + len(line)) > BATCH_BYTES or len(batch) == BATCH_EVENTS:
-                yield batch
-                batch, size = [], 0
-        yield batch
 
     def problems(self, refused: dict[str, str]) -> list[str]:
         found = dict(self._bad)

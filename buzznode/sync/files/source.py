@@ -1,14 +1,14 @@
 """What an import reads, whatever the kind of file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from buzznode.errors import BuzzError
 from buzznode.nostr.event import Event
 
-BATCH_EVENTS = 2048
-BATCH_BYTES = 2 << 20
+_BATCH_EVENTS = 4096  # each commit rewrites much of the index of ids, so fewer are cheaper
+_BATCH_BYTES = 3 << 20
 CHUNK_BYTES = 1 << 20
 
 
@@ -46,6 +46,18 @@ class Source:
 class Damaged(BuzzError):
     def __init__(self, path: Path, cause: object) -> None:
         super().__init__(f"{path} is damaged or cut short ({cause}): copy it again")
+
+
+def batched(sized: Iterable[tuple[Event, int]]) -> Iterator[list[Event]]:
+    """From events, each with its length in the file."""
+    batch: list[Event] = []
+    total = 0
+    for event, size in sized:
+        batch.append(event)
+        if (total := total + size) > _BATCH_BYTES or len(batch) == _BATCH_EVENTS:
+            yield batch
+            batch, total = [], 0
+    yield batch
 
 
 def too_new(path: Path, version: int) -> BuzzError:

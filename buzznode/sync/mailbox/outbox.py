@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import aclosing
 from math import inf
 
 import trio
@@ -97,16 +96,15 @@ class Outbox:
             parts[-1].ends_piece = True
 
         enclosed: set[str] = set()
-        async with aclosing(letter.pages()) as pages:  # type: ignore[type-var]
-            async for page in pages:
-                entries = self._mailbox.echoes[to].without(page)
-                for media, holders in letter.share.media_of(entries):
-                    if media.size <= MAX_FILE_BYTES and media.sha256 not in enclosed and media.path.exists():
-                        enclosed.add(media.sha256)
-                        await add(Piece(file=media.path.read_bytes(), holders=holders))
-                if entries:
-                    self._count(len(entries), 0)
-                    await add(Piece([entry.event for entry in entries]))
+        async for page in letter.share.pages(letter.since):
+            entries = self._mailbox.echoes[to].without(page)
+            for media, holders in letter.share.media_of(entries):
+                if media.size <= MAX_FILE_BYTES and media.sha256 not in enclosed and media.path.exists():
+                    enclosed.add(media.sha256)
+                    await add(Piece(file=media.path.read_bytes(), holders=holders))
+            if entries:
+                self._count(len(entries), 0)
+                await add(Piece([entry.event for entry in entries]))
         parts[:] = parts or [model]
         parts[-1].is_last = True
         await save()

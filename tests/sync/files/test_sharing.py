@@ -22,10 +22,7 @@ async def community(tmp_path, monkeypatch):
 async def due(community, member, since=None):
     """The events that a member lacks and their next mark, having checked the paged read against the test."""
     share = await share_for(community, member and member.pubkey)
-    entries, after = [], 0
-    while after < share.mark.seq:
-        page, after = await share.page(since or Mark(), after)
-        entries += page
+    entries = [entry async for page in share.pages(since or Mark()) for entry in page]
     assert await share.backlog(since or Mark()) == len(entries)
     if since is None:
         assert entries == [entry for entry in community.log.where("1 ORDER BY seq") if share.allows(entry)]
