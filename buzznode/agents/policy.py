@@ -22,9 +22,7 @@ _SHELL_SYNTAX = re.compile(r"[;&|<>`$(){}\\\n\r]")
 def is_inside(path: Path, workspace: Path, home: Home) -> bool:
     """Links are followed. A workspace that contains the node's home does not give access to it."""
     real, workspace, private = (Path(os.path.realpath(each)) for each in (path, workspace, home.path))
-    return real.is_relative_to(workspace) and not (
-        private.is_relative_to(workspace) and real.is_relative_to(private)
-    )
+    return real.is_relative_to(workspace) and not (_is_below(private, workspace) and _is_below(real, private))
 
 
 def needs_no_approval(action: Action, workspace: Path, home: Home) -> bool:
@@ -46,6 +44,11 @@ def command_words(command: str | None) -> list[str]:
         return [] if not command or _SHELL_SYNTAX.search(command) else shlex.split(command)
     except ValueError:
         return []
+
+
+def _is_below(path: Path, folder: Path) -> bool:
+    """In any case of letters, as macOS would open it."""
+    return Path(str(path).casefold()).is_relative_to(str(folder).casefold())
 
 
 def _is_skill(path: Path, home: Home) -> bool:

@@ -122,6 +122,7 @@ async def test_a_request_that_a_restart_cut_off_is_asked_again_once(tmp_path):
         ("read", "way-out/secret", False),
         ("read", "/etc/passwd", False),
         ("read", "node-home/address.json", False),
+        ("read", "Node-Home/address.json", False),
         ("execute", "src/new.py", False),
         ("other", "src/new.py", False),
     ],
