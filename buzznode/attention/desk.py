@@ -112,10 +112,12 @@ class Desk:
             shown |= {"used": watch.progress.used, "next_due": None if watch.is_spent else watch.due}
         obstacle = address.obstacle(watch, self._community)
         is_unchecked = "classifier" in shown and self.classifier == "unavailable"
+        duty = self._attention.roster and self._attention.roster.duties.get(watch.key)
         extras = {
             "delivery": obstacle and obstacle._asdict(),
             "classifier_note": is_unchecked and f"Everything passes unchecked: {NOT_CONFIGURED}.",
-            "condition": self._condition(watch),
+            "condition": self._missing_provider(watch) or (duty and duty.condition),
+            "waiting_wakes": duty and duty.waiting_wakes,
             "last_error": watch.progress.error,
             "last_woke_at": watch.progress.last_woke_at,
         }
@@ -289,11 +291,10 @@ class Desk:
         if size + len(encode(new)) - len(encode(old)) > MAX_TOTAL_BYTES:
             raise Invalid("your Interests and watches hold at most 1 MiB together; remove or shorten some")
 
-    def _condition(self, watch: Watch) -> str:
+    def _missing_provider(self, watch: Watch) -> str:
         if isinstance(watch.spec, SourceWatch) and watch.spec.provider not in self._attention.providers:
             return f"No plugin that is on provides {watch.spec.provider}."
-        duty = self._attention.roster and self._attention.roster.duties.get(watch.key)
-        return duty.condition if duty else ""
+        return ""
 
     def _rewritten(self, old: Watch, fields: Mapping[str, Any], clear: Sequence[str]) -> Watch:
         # A timer goes by one kind of schedule, so giving one drops the other.

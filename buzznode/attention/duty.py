@@ -43,6 +43,10 @@ class Duty:
         named = self.community.log.get(self.watch.spec.root or "")
         return root_of(named.event) if named else None
 
+    @property
+    def waiting_wakes(self) -> int:
+        return len(self._open)
+
     async def run(self) -> None:
         """Until there is no more to do. It is cancelled when the watch changes or may no longer run."""
         raise NotImplementedError
@@ -66,7 +70,7 @@ class Duty:
 
     async def until_room(self, waiting: int) -> None:
         """Until fewer than so many of its wakes wait for their turn."""
-        await self.until(lambda: len(self._open) < waiting)
+        await self.until(lambda: self.waiting_wakes < waiting)
 
     async def until_deliverable(self, *, or_blocked: bool = False) -> None:
         log = self.community.log

@@ -195,13 +195,15 @@ async def test_calling_again_moves_the_one_watch_and_keeps_waiting_feedback(rig,
     assert len((await rig.tool("watch_list"))["watches"]) == 1
 
 
-async def test_calling_again_from_the_same_place_keeps_a_queued_wake(rig, github):
+async def test_calling_again_keeps_a_queued_wake(rig, github):
     await watch(rig)
     rig.holds = bool
     for conclusion in ("FAILURE", "SUCCESS"):
         github.pull.check("test", conclusion)
         await minutes(rig, 1)
     await watch(rig)
+    with pytest.raises(BuzzError, match="news waits for you"):
+        await watch(rig, interest="other")
     await rig.finish()
     assert "CI passed" in rig.turns[1].prompt
 

@@ -85,12 +85,15 @@ async def _place_watch(call: ToolCall, link: Link, interest: str, reading: Readi
     fields = {"type": "source", "provider": PROVIDER, "config": {"pr": link.url}}
     fields |= {name: value for name, value in (("channel", call.channel), ("root", call.root)) if value}
     progress = starting_at(reading, Progress())
-    if old := desk.show_watch(key)["object"]:
+    shown = desk.show_watch(key)
+    if old := shown["object"]:
         saved = desk.source_state(key, Progress) if old.get("config") == fields["config"] else None
         if saved and saved.since is not None and not saved.ended:
             here = {"status": "enabled", "interest_id": interest, "channel": call.channel, "root": call.root}
             if all(old.get(name) == value for name, value in here.items()):
                 return  # writing it again would void a wake that it has queued
+            if shown.get("waiting_wakes"):
+                raise BuzzError("news waits for you where the watch is now; move it after that turn")
             progress = replace(saved, failures=0)
         fields |= {name: old[name] for name in ("name", "classifier") if old.get(name)}
         await desk.remove_watch(key)
