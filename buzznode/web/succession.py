@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 import trio
 
-from buzznode.custody.keyfile import read_key_file
+from buzznode.custody.keyfile import MAX_FILE_BYTES, read_key_file
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.home import Home
@@ -107,6 +107,10 @@ class Succession:
                 reports = await join_link(node.db, node.communities, bundles, None)
             warnings = dict.fromkeys(line for report in reports for line in report.warnings)
             return Successor("link", [report.community for report in reports], warnings=tuple(warnings))
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise BuzzError(
+                f"{file} is not a backup, a device link or a key. An export is imported under Sync."
+            )
         owner = await trio.to_thread.run_sync(read_key_file, file, passphrase or None)
         async with self._create(staged, owner, True) as node:
             return Successor("key", [node.communities.find().name])

@@ -82,8 +82,13 @@ def test_a_key_becomes_the_owners(site, node_process, page):
         return {"name": "key.txt", "mimeType": "text/plain", "buffer": text.encode()}
 
     npub = site.call("node.status")["npub"]
-    bring(page, holding(npub), "")
-    expect(page.locator("dialog [role=alert]")).to_contain_text("The file holds a public key")
+    for text, problem in (
+        ("", "is empty"),
+        ("history" * 999, "is not a backup"),
+        (npub, "holds a public key"),
+    ):
+        bring(page, holding(text), "")
+        expect(page.locator("dialog [role=alert]")).to_contain_text(f"The file {problem}")
     bring(page, holding(site.call("key.export", passphrase=PASSPHRASE)))
     page.locator("dialog").get_by_role("link", name="Continue").click()
     press(page, "Skip the setup")

@@ -75,5 +75,5 @@ def _hit_rate(total: Total) -> str:
 def _money(total: Total) -> str:
     if (cost := total.cost_usd) is None:
         return UNKNOWN
-    text = f"${cost:,.2f}" if cost >= 1 or not cost else f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
+    text = f"${cost:,.2f}" if cost >= 0.1 or not cost else f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
     return text + " (partial)" * total.cost_partial

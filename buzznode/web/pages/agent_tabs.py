@@ -32,7 +32,7 @@ def _tab(path: str, template: str) -> Callable[[Callable[..., Awaitable[Facts]]]
             if (found := visit.node.runner.agents.get(agent)) is None:
                 return visit.render("agents/gone.html")
             facts = await _common(visit, found) | await content(visit, agent, **query)
-            return visit.render(f"agents/{template}.html", **facts)
+            return visit.render(template, **facts)
 
         return show
 
@@ -51,19 +51,24 @@ async def _common(visit: Visit, agent: Agent) -> Facts:
     }
 
 
-@_tab("", "overview")
+@_tab("", "agents/overview.html")
 async def overview(visit: Visit, agent: str) -> Facts:
     config, findings = visit.node.runner.agents.find(agent).config, await visit.call("readiness.known")
     teams = await visit.call("team.list")
     return {
         "finding": findings.get(f"agent {config.name}") or findings.get(config.type),
         "is_asking": any(each.agent == agent for each in visit.node.runner.approvals.waiting()),
+        "unaccepted_packs": [
+            each["pack"]
+            for each in await visit.call("pack.list")
+            if each["waiting"] and config.name in each["agents"]
+        ],
         "teams": [team["name"] for team in teams if any(each["pubkey"] == agent for each in team["members"])],
         "waiting": await _wakes(visit, agent),
     }
 
 
-@_tab("/settings", "settings")
+@_tab("/settings", "agents/settings.html")
 async def settings(visit: Visit, agent: str) -> Facts:
     config = visit.node.runner.agents.find(agent).config
     return {
@@ -74,7 +79,7 @@ async def settings(visit: Visit, agent: str) -> Facts:
     }
 
 
-@_tab("/permissions", "permissions")
+@_tab("/permissions", "agents/permissions.html")
 async def permissions(visit: Visit, agent: str) -> Facts:
     allowlist = visit.node.runner.agents.find(agent).config.allowlist
     return {
@@ -83,7 +88,7 @@ async def permissions(visit: Visit, agent: str) -> Facts:
     }
 
 
-@_tab("/activity", "activity")
+@_tab("/activity", "agents/activity.html")
 async def activity(
     visit: Visit, agent: str, limit: Annotated[int, msgspec.Meta(ge=1)] = _LISTED_TURNS
 ) -> Facts:
@@ -101,13 +106,13 @@ async def activity(
     }
 
 
-@_tab("/memory", "memory")
+@_tab("/memory", "agents/memory.html")
 async def memory(visit: Visit, agent: str) -> Facts:
     is_in = visit.community.id in visit.node.runner.agents.find(agent).communities
     return {"entries": await visit.call("memory.list", agent=agent) if is_in else []}
 
 
-@_tab("/plugin", "plugin_tab")
+@_tab("/plugin", "agents/plugin_tab.html")
 async def plugin_tab(visit: Visit, agent: str, plugin: str, tab: str) -> Facts:
     return {"plugin": plugin, "title": tab}
 

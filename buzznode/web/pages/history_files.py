@@ -9,7 +9,7 @@ from typing import Literal
 
 from starlette.responses import Response
 
-from buzznode.relay.bridge import ClosingResponse
+from buzznode.relay.streaming import ClosingResponse
 from buzznode.web.api import Call, perform
 from buzznode.web.operations_route import WorkResponse
 from buzznode.web.pages import Command, Page, Visit

@@ -21,7 +21,7 @@ class Bar(NamedTuple):
     left: float
     slices: list[Slice]
     top: float
-    is_labelled: bool
+    label_number: int | None  # among those with a label, from the right
 
 
 class Chart(NamedTuple):
@@ -42,8 +42,8 @@ def chart_of(report: Report) -> Chart:
                 height = 100 * row.total.cost_usd / (step * _STEPS)
                 top -= height
                 slices.append(Slice(series.index(row.name), top, height))
-        is_labelled = (report.days - 1 - number) % every == 0
-        bars.append(Bar(day, slot * (number + _GAP / 2), slices, top, is_labelled))
+        label_number, is_between = divmod(report.days - 1 - number, every)
+        bars.append(Bar(day, slot * (number + _GAP / 2), slices, top, None if is_between else label_number))
     decimals = 0 if step >= 1 else 2 if step >= 0.01 else 4
     lines = [(100 - 100 * n / _STEPS, f"${step * n:,.{decimals}f}") for n in range(_STEPS + 1)]
     return Chart(bars, slot * (1 - _GAP), lines if any(bar.slices for bar in bars) else [(100, "")])
