@@ -200,6 +200,7 @@ async def test_a_newer_file_is_set_aside_and_never_rebuilt(two):
         assert await node.call("repair.run") == {"rebuilt": [], "settings": [], "faults": []}
 
 
+@pytest.mark.slow
 async def test_what_is_lost_comes_back_from_a_peer_whose_link_was_kept(tmp_path):
     async with running_node(tmp_path / "ada") as ada:
         await ada.call("channel.create", name="plans")

@@ -97,6 +97,7 @@ def _bundles_for(owner: Signer, folder: Path, problems: list[str]) -> list[Bundl
 async def _read(
     db: Database, communities: Communities, bundle: Bundle, on_progress: OnProgress
 ) -> list[Received]:
+    communities.require_open([bundle.heading.community])
     heading, community = bundle.heading, communities.get(bundle.heading.community)
     if community:
         ledger = Ledger(db, community, ROUTE)

@@ -1,6 +1,9 @@
+import pytest
+
 from tests.support.node import running_node
 
 
+@pytest.mark.slow
 async def test_a_repaired_replica_pulls_what_it_lost_and_delivers_what_waited(scene):
     async with scene.node() as node:
         await node.send("delivered")
