@@ -49,6 +49,8 @@ async def _download(kind: AgentType, folder: Path, path: str, supervisor: Superv
     if not (npm := shutil.which("npm", path=path)):
         raise Missing("npm was not found.", "Install it, or set up from an archive.")
     command = [npm, "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(folder)]
+    # With npm's own pauses between tries, a machine with no network would wait minutes to be told so.
+    command += ["--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=3000"]
     with trio.move_on_after(INSTALL_SECONDS):
         status, output = await supervisor.run([*command, *kind.packages], cwd=folder, env={"PATH": path})
         if status == 0:
