@@ -139,7 +139,7 @@ async def readmit(nodes):
         await nodes[0].call("member.add", member=node.owner.pubkey)
 
 
-@pytest.mark.parametrize("seed", [10, 25, 30])  # removals, demotions, a promotion and a closing void commands
+@pytest.mark.parametrize("seed", [26, 73, 81])  # guests, a resignation, and void commands of agents
 async def test_three_nodes_agree_with_the_model(tmp_path, monkeypatch, seed):
     async with team(tmp_path, "Ada", "Bob", "Cy") as nodes:
         world, files = Offline(seed, monkeypatch), []
