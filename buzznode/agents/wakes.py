@@ -111,6 +111,7 @@ class Wakes:
         for wake in wakes:
             wake.id = self._last_id = self._last_id + 1
             wake.updated_at = time.time()
+            self._unsaved[wake.id] = wake  # its row can be read before the write returns
         rows = list(map(_row, wakes))
 
         def store(db: Connection) -> None:
@@ -123,6 +124,9 @@ class Wakes:
         except StorageError as error:
             self._note_fault(error)
             raise
+        finally:
+            for wake in wakes:
+                self._unsaved.pop(wake.id, None)
         for wake in wakes:
             self._track(wake)
 
