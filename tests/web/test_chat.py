@@ -199,7 +199,7 @@ def test_a_forum_from_creation_to_its_members_canvas_and_folder(site, browser, t
 
     page.locator(".tabs").get_by_text("Settings").click()
     page.get_by_label("Topic").fill("Next season")
-    page.get_by_label("Present purpose").fill("Choose")
+    page.get_by_label("Purpose").fill("Choose")
     page.get_by_label("Those who join").select_option("guest")
     expect(page.get_by_label("Archive it")).to_have_value("86400")
     page.get_by_label("Archive it").select_option(label="Never")

@@ -85,6 +85,7 @@ def test_only_so_much_code_is_highlighted_and_only_in_common_languages():
     fence = "```{}\n" + "def a(): pass\n" * 500 + "```\n"
     assert markdown(fence.format("py") * 5).count(">def</span>") == 2 * 500
     assert "<span" not in markdown(fence.format("cython"))
+    assert "<span" not in markdown("```terraform\n" + "<<a\n" * 1900)  # its lexer would take many seconds
 
 
 def test_what_would_disguise_a_command_is_spelled_out():

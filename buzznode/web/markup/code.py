@@ -1,6 +1,7 @@
 """Highlighted code and diffs."""
 
 import html
+import time
 from functools import lru_cache
 from itertools import groupby
 from typing import Any
@@ -11,6 +12,7 @@ from markupsafe import Markup, escape
 # the lexers are the common ones: each also costs its import, and a message could name hundreds.
 MAX_HIGHLIGHTED = 8000  # characters
 _MAX_LINE = 400
+_MAX_SECONDS = 0.2  # of processor time; several times what the longest honest block takes
 _LANGUAGES = """bash c console cpp csharp css dart docker elixir go graphql haskell html ini java javascript
 json jsx kotlin lua make markdown nix php powershell protobuf pycon pytb python r ruby rust scala scss sql
 swift terraform toml tsx typescript xml yaml zig"""
@@ -38,11 +40,17 @@ def _diff_class(line: str) -> str:
 def _highlighted(text: str, language: str) -> Markup:
     if not language or len(text) > MAX_HIGHLIGHTED or max(map(len, text.split("\n"))) > _MAX_LINE:
         return escape(text)
-    from pygments import highlight
+    import pygments
     from pygments.formatters.html import HtmlFormatter
 
-    lexer = _lexer(language.lower())
-    return Markup(highlight(text, lexer, HtmlFormatter(nowrap=True))) if lexer else escape(text)
+    if (lexer := _lexer(language.lower())) is None:
+        return escape(text)
+    tokens, deadline = [], time.thread_time() + _MAX_SECONDS
+    for token in lexer.get_tokens(text):
+        if time.thread_time() > deadline:
+            return escape(text)
+        tokens.append(token)
+    return Markup(pygments.format(tokens, HtmlFormatter(nowrap=True)))
 
 
 @lru_cache(64)
