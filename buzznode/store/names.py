@@ -1,6 +1,6 @@
 """The small numbers that stand for public keys and channel ids in the log."""
 
-from buzznode.store.database import Connection, fetch
+from buzznode.store.database import Connection, Damaged, fetch
 
 GLOBAL = 0
 UNKNOWN = -1
@@ -25,7 +25,8 @@ class Names:
         number = self._numbers.get(value)
         if number is None:
             number = len(self.values) + 1
-            db.execute("INSERT INTO names VALUES (?, ?)", (number, value))
+            if not fetch(db, "INSERT OR IGNORE INTO names VALUES (?, ?) RETURNING 1", number, value):
+                raise Damaged(self.file, "its table of names disagrees with its index")
             self.values[number] = value
             self._numbers[value] = number
         return number

@@ -9,7 +9,8 @@ from buzznode.errors import BuzzError
 from buzznode.home import Home
 from buzznode.sync.files.restoring import restore
 from tests.faults.make_fixtures import PASSPHRASE
-from tests.faults.test_damage import home, use  # noqa: F401
+from tests.faults.scene import rows
+from tests.faults.test_damage import PAGE, home, use  # noqa: F401
 from tests.support.node import running_node
 
 # ruff: noqa: F811 (a fixture)
@@ -23,6 +24,7 @@ def changed(data, old, new):
     return data.replace(old, new)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [NOT_JSON, LOST_COLUMN, (b"CREATE TABLE tags", b"CREATE TABLE t\xffgs")])
 async def test_status_returns_and_a_repair_mends_it(home, change):
     async with running_node(home.parent, serve=False) as node:
@@ -33,6 +35,24 @@ async def test_status_returns_and_a_repair_mends_it(home, change):
     async with running_node(home.parent, serve=False) as node:
         assert "`buzznode db repair` rebuilds it" in (await node.call("node.status"))["fault"]
         assert not (await node.call("repair.run", check=True))["faults"]
+        await node.call("audit.check")
+
+
+@pytest.mark.slow
+async def test_a_changed_name_is_named_at_the_next_write(home):
+    (file,) = home.glob("communities/*.db")
+    ((page, name),) = rows(
+        file, "SELECT rootpage, value FROM sqlite_schema, names WHERE name = 'names' AND n = 1"
+    )
+    data = file.read_bytes()
+    at = data.index(name.encode(), (page - 1) * PAGE)
+    file.write_bytes(data[:at] + b"x" + data[at + 1 :])
+
+    async with running_node(home.parent, serve=False) as node:
+        with pytest.raises(BuzzError, match="db repair"):
+            await node.send("refused")
+        await node.call("repair.run", check=True)
+        await node.send("taken")
         await node.call("audit.check")
 
 
