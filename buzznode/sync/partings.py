@@ -4,10 +4,10 @@ A removal takes effect only on a node that can judge it, so it goes with the com
 graph. Its target could read all of those. Nothing later or concurrent goes: whoever signs a record chooses
 what it is concurrent with.
 
-What is fit for anyone holds less, since its reader may never have seen the channel while it was open.
+That a channel is not open goes to people who may never have seen it, so it goes with far less.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from buzznode.community.closing import has_words
 from buzznode.community.fold import Fold, channel_of_command
@@ -21,14 +21,10 @@ _GRANTS = (kinds.ROSTER_ADD, kinds.CHANNEL_ADD, kinds.DM_ADD)
 
 def partings(fold: Fold, readers: Collection[str], scopes: Collection[str]) -> set[str]:
     """The ids of the events that tell `readers` how they lost these channels, or the community itself."""
-    void_grants: dict[str, list[Event]] = {}
-    for command in fold.commands.values() if scopes else ():
-        if command.kind in _GRANTS and command.id not in fold.applied:
-            void_grants.setdefault(_scope_of(command), []).append(command)
     pasts = {
         scope: reach(losses)
-        for scope in scopes
-        if (losses := list(_losses(fold, scope, readers, void_grants.get(scope, []))))
+        for scope, void in _void_commands(fold, scopes).items()
+        if (losses := [write.record for write in _losses(fold, scope, readers, void)])
     }
     ids = set()
     for record in fold.graph.records.values() if pasts else ():
@@ -40,11 +36,17 @@ def partings(fold: Fold, readers: Collection[str], scopes: Collection[str]) -> s
 
 
 def closings(fold: Fold, channels: Collection[str]) -> set[str]:
-    """The ids of the commands that made these channels private, and of those that gave their authors rank.
+    """The ids of the commands that made or kept these channels private, and that gave their authors rank.
 
     None of them holds a name or a topic. They mean something only to a node that has the channel already.
     """
-    writes, ids = [write for channel in channels for write in _closings(fold, channel)], set[str]()
+    writes, ids = list[Write](), set[str]()
+    for channel, void in _void_commands(fold, channels).items():
+        openers = {c.pubkey for c in void if c.kind == kinds.CHANNEL_EDIT and c.tag("visibility") == "open"}
+        # An owner may act by their agent's rank.
+        openers |= {agent for agent, owner in fold.owners.items() if owner in openers}
+        writes += _closings(fold, channel)
+        writes += _revocations_of(fold, channel, openers | _sponsors(openers, void))
     while writes:
         command = writes.pop().command
         if command.id not in ids and command.kind != kinds.CHANNEL_CREATE:
@@ -63,21 +65,36 @@ def _is_within(record: Record, past: dict[int, int]) -> bool:
     return past.get(record.chain, 0) >= record.depth
 
 
-def _losses(fold: Fold, scope: str, readers: Collection[str], void_grants: list[Event]) -> Iterator[Record]:
-    yield from (write.record for write in _closings(fold, scope))
-    for reader in readers:
-        yield from (w.record for w in _revocations(fold, Key(scope, "role", reader)) if w.value is None)
-    # Someone whose addition was voided loses access through whatever befell those who let them in.
-    invited = set(readers)
-    while sponsors := {g.pubkey for g in void_grants if not invited.isdisjoint(g.values("p"))} - invited:
+def _void_commands(fold: Fold, scopes: Collection[str]) -> dict[str, list[Event]]:
+    found: dict[str, list[Event]] = {scope: [] for scope in scopes}
+    for command in fold.commands.values() if scopes else ():
+        if command.id not in fold.applied and (scope := _scope_of(command)) in found:
+            found[scope].append(command)
+    return found
+
+
+def _losses(fold: Fold, scope: str, readers: Collection[str], void: list[Event]) -> Iterator[Write]:
+    yield from _closings(fold, scope)
+    yield from (write for write in _revocations_of(fold, scope, readers) if write.value is None)
+    yield from _revocations_of(fold, scope, _sponsors(readers, void))
+
+
+def _sponsors(members: Collection[str], void: list[Event]) -> set[str]:
+    """Someone whose addition was voided loses their place through whatever befell those who let them in."""
+    grants, invited = [command for command in void if command.kind in _GRANTS], set(members)
+    while sponsors := {g.pubkey for g in grants if not invited.isdisjoint(g.values("p"))} - invited:
         invited |= sponsors
-        for sponsor in sponsors:
-            yield from (write.record for write in _revocations(fold, Key(scope, "role", sponsor)))
+    return invited.difference(members)
 
 
 def _closings(fold: Fold, channel: str) -> Iterator[Write]:
     """One with words in it comes only in another relay's history, whose channels no node had before."""
     return (write for write in _revocations(fold, Key(channel, "visibility")) if not has_words(write.command))
+
+
+def _revocations_of(fold: Fold, scope: str, members: Iterable[str]) -> Iterator[Write]:
+    for member in members:
+        yield from _revocations(fold, Key(scope, "role", member))
 
 
 def _revocations(fold: Fold, key: Key) -> Iterator[Write]:

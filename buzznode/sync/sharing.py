@@ -75,8 +75,10 @@ class Share:
         )
         self._scopes = [Scope(reader, channels, community.log.names) for reader in readers]
         lost = (state.channels.keys() | state.deleted_channels.keys()) - channels - deleted
-        fold, told_of = community.control.fold, lost if self.admitted else {COMMUNITY}
-        self._partings = partings(fold, readers, told_of) if member else closings(fold, told_of)
+        fold = community.control.fold
+        self._partings = closings(fold, lost) if self.admitted else set()
+        if member:
+            self._partings |= partings(fold, readers, lost if self.admitted else {COMMUNITY})
         scopes = channels | {COMMUNITY} if self.admitted else channels
         hidden = community.log.db.rows(
             f"SELECT seq FROM events WHERE state = {HIDDEN}"

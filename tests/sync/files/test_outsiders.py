@@ -135,3 +135,28 @@ async def test_such_a_command_from_another_relays_history_is_held_back(tmp_path)
     async with scratch_community(tmp_path, history.founder, history.founding) as community:
         await replicate(community, history.events, Origin.IMPORTED)
         assert "SECRET" not in await sent_to(community, bob) + await sent_to(community, None)
+
+
+@pytest.mark.parametrize("is_for_anyone", [False, True])
+async def test_whoever_saw_a_channel_opened_by_a_removed_admin_learns_that_it_was_not(
+    tmp_path, is_for_anyone
+):
+    history = History()
+    admin, deputy, bob = history.enrol(), history.enrol(), history.enrol()
+    here = ["h", channel := history.channel(history.founder, (admin, "admin"))]
+    fork = history.last
+    history.command(admin, kinds.CHANNEL_ADD, here, ["p", deputy.pubkey], ["role", "admin"])
+    history.command(deputy, kinds.CHANNEL_EDIT, here, ["visibility", "open"])
+    async with (
+        scratch_community(tmp_path, bob, history.founding) as copy,
+        scratch_community(tmp_path, history.founder, history.founding) as community,
+    ):
+        await replicate(copy, history.events, Origin.SYNCED)
+        assert copy.state.channels[channel].is_open
+        fork = history.command(history.founder, kinds.CHANNEL_EDIT, here, ["topic", "SECRET"], after=fork)
+        history.command(history.founder, kinds.CHANNEL_REMOVE, here, ["p", admin.pubkey], after=fork)
+        await replicate(community, history.events, Origin.SYNCED)
+
+        await carry(community, copy, recipient := None if is_for_anyone else bob)
+        assert not copy.state.channels[channel].is_open
+        assert "SECRET" not in await sent_to(community, recipient)
