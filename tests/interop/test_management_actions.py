@@ -4,10 +4,12 @@ import re
 import socket
 
 import psutil
+import pytest
 import trio
 from playwright.sync_api import expect
 
 from buzznode.agents.life.pictures import picture_of
+from buzznode.errors import BuzzError
 from buzznode.web.api import db
 from tests.support import management_scene
 from tests.support.management_scene import bare_machine, entry, press  # noqa: F401
@@ -208,12 +210,13 @@ def test_an_import_shows_how_far_it_is_and_can_be_cancelled(site, browser, tmp_p
 
 
 def test_a_refusal_names_no_flag_in_the_browser(site, browser):
+    with pytest.raises(BuzzError, match="--permissions"):
+        site.call("agent.add", settings={"name": "Scout", "type": "pi"})
     page = browser.sign_in(site, "/agents")
-    refusal = page.evaluate(
-        """async () => {
-            const main = document.querySelector("script[type=module]").src;
-            const { op } = await import(new URL("api.js", main));
-            return op("approval.decide", { approval: 7, allow: true }).catch((error) => error.message);
-        }"""
-    )
-    assert refusal == "Request 7 is not waiting"
+    dialog = page.locator("dialog")
+    press(page.locator("#main"), "Add an agent")
+    dialog.get_by_label("Name").fill("Scout")
+    dialog.get_by_role("combobox", name="Type").select_option("pi")
+    press(dialog, "Add agent")
+    expect(dialog.get_by_role("alert")).to_contain_text("never asks")
+    expect(dialog.get_by_role("alert")).not_to_contain_text("--")

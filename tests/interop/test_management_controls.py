@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from buzznode.harness.adapter import AgentType
 from tests.support.management_scene import bare_machine, entry, other, press, tab  # noqa: F401
 from tests.support.node import on_request, reply
+from tests.support.ui_scene import add_person, say
 
 
 def test_an_agent_is_interrupted_stopped_started_and_retried(site, browser):
@@ -66,6 +67,35 @@ def test_an_agents_name_permissions_memory_and_team(site, browser):
     press(page, "Delete")
     press(dialog, "Delete")
     expect(page.get_by_text("No teams yet")).to_be_visible()
+
+
+def test_each_group_of_the_inbox_is_answered_at_once(site, browser):
+    mira, anything = site.run(add_person, site.local, "Mira"), {"when": "", "steps": [reply()]}
+    begun = on_request(
+        "wait", {"tool": "mem_set", "args": {"slug": "a", "text": "begun"}}, {"wait_for": "go"}
+    )
+    busy = [site.add_agent(name, begun, anything) for name in ("Ann", "Bo")]
+    site.add_agent("Spent", anything, daily_turns=2)
+    for _ in range(2):
+        site.ask("@Spent work")
+    paused = [site.wake_in(site.send(f"@Spent more {n}"), "held").id for n in (1, 2)]
+    held = [site.wake_in(site.run(say, mira, f"@Ann hello {n}"), "held").id for n in (1, 2)]
+    cut = [site.wake_in(site.send(f"@{name} wait"), "running").id for name in ("Ann", "Bo")]
+    site.until(lambda: all(site.runner.wakes.get(wake).acted for wake in cut))
+    site.stop()
+    site.start()
+    for agent in busy:
+        (site.runner.folders.own_workspace(agent) / "go").touch()
+    page = browser.sign_in(site, "/inbox")
+    for group, button in (("Held", "Dismiss all"), ("Paused", "Continue all"), ("Interrupted", "Resume all")):
+        section = page.locator("#main section", has=page.get_by_role("heading", name=group))
+        press(section, button)
+        press(page.locator("dialog"), button)
+        expect(section).to_have_count(0)
+    assert site.call("wake.settle") == []
+    states = {wake["id"]: wake["state"] for wake in site.call("wake.list", recent=True)}
+    assert [states[wake] for wake in held + paused] == ["refused"] * 2 + ["answered"] * 2
+    assert {states[wake] for wake in cut} <= {"answered", "silent"}
 
 
 def test_an_agent_that_asks_leads_to_the_inbox(site, browser):

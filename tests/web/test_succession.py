@@ -1,5 +1,7 @@
 """The first run of `buzznode up` takes a backup, a device link or a key in place of its new identity."""
 
+from pathlib import Path
+
 import pytest
 from playwright.sync_api import expect
 
@@ -107,6 +109,20 @@ async def test_a_restored_agent_keeps_its_api_key_under_the_new_vault(node, tmp_
     async with running_node(tmp_path / "new", serve=False) as restored:
         agents = restored.runner.agents
         assert agents.api_key(agents.find("Keyed")) == "made-up-key"
+
+
+async def test_a_swap_that_is_cut_short_leaves_the_first_node_working(node, tmp_path, monkeypatch):
+    await node.call("db.backup", path=str(file := tmp_path / "node.backup"), passphrase=PASSPHRASE)
+    async with running_node(tmp_path / "new", serve=False) as unused:
+        succession = Succession(unused.services, create=None)
+        await succession.prepare(file, PASSPHRASE)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Path, "replace", lambda *_: 1 / 0)  # the step that makes the successor the node
+        succession.install()
+    async with running_node(tmp_path / "new", serve=False) as again:
+        assert again.owner.pubkey == unused.owner.pubkey
+        await again.send("still here")
+        assert await again.texts() == ["still here"]
 
 
 async def test_a_node_that_is_in_use_is_never_replaced(node, tmp_path):
