@@ -9,6 +9,7 @@ import trio
 
 from buzznode.cli import local_node
 from buzznode.cli.browser import show_link
+from buzznode.cli.heap import trim_after_collections
 from buzznode.cli.output import say
 from buzznode.custody.signer import Signer
 from buzznode.custody.unlock import PassphraseNeeded
@@ -63,6 +64,7 @@ async def run_node(home: Home, port: int, *, launch: bool) -> None:
         listeners = listeners or await _listen(port)
         async with _serving_until_replaced(node, listeners):
             gc.freeze()  # what is loaded by now stays, so no collection need look at it again
+            trim_after_collections()
             if unlocked_by is None:
                 say(f"ready http://127.0.0.1:{node.port}")
             if unlocked_by is None and link:
