@@ -82,7 +82,7 @@ async def test_a_crashing_agent_is_tried_up_to_the_cap_and_reported_once(node):
 
 
 async def test_retries_wait_longer_each_time(node, monkeypatch):
-    monkeypatch.setattr(outcomes, "FIRST_RETRY_SECONDS", 1000)
+    monkeypatch.setattr(outcomes, "FIRST_RETRY_SECONDS", 100)
     await node.add_agent("Frail", on_request("", {"fail": "429 rate limit"}))
     message = await node.send("@Frail hello")
     waits = []
@@ -92,11 +92,11 @@ async def test_retries_wait_longer_each_time(node, monkeypatch):
         await node.until(
             lambda wake=wake, attempt=attempt: wake.state == "queued" and wake.attempts == attempt
         )
-        waits.append(round(wake.not_before - time.time(), -3))
+        waits.append(round(wake.not_before - time.time(), -2))
         wake.not_before = 0
         node.runner.changes.notify("wake", wake)
 
-    assert waits == [1000, 4000]
+    assert waits == [100, 400]
 
 
 async def test_a_turn_that_has_changed_something_is_not_repeated_unasked(node):

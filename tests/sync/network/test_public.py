@@ -1,7 +1,6 @@
 """The TLS listener for other machines, bound here to loopback, and its invites."""
 
 import socket
-import ssl
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -79,6 +78,12 @@ async def test_the_owners_certificate_is_checked_against_the_systems_authorities
         names = [x509.Name.from_rfc4514_string(f"CN={each}") for each in (issuer, name)]
         dates = datetime.now(UTC) - timedelta(1), datetime.now(UTC) + timedelta(1)
         builder = x509.CertificateBuilder(*names, key.public_key(), 1, *dates).add_extension(extension, True)
+        for demanded in (  # by Python 3.13
+            x509.SubjectKeyIdentifier.from_public_key(key.public_key()),
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+            x509.KeyUsage(True, False, False, False, False, key is signer, False, False, False),
+        ):
+            builder = builder.add_extension(demanded, False)
         return builder.sign(signer, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
 
     root, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
@@ -93,7 +98,6 @@ async def test_the_owners_certificate_is_checked_against_the_systems_authorities
         key.private_bytes(*formats, serialization.BestAvailableEncryption(b"x"))
     )
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "root.pem"))
-    monkeypatch.setattr(ssl, "VERIFY_X509_STRICT", 0)  # Python 3.13 would want key identifiers too
     async with team_in(tmp_path) as team:
         ada, options = (
             await team.node("Ada"),
