@@ -33,6 +33,7 @@ from tests.support.browser import Browser, launch
 MEMBERS = 1000
 LONG_CHANNEL = 10_000
 ROUNDS = 15
+STARTS = 5
 FIRST_NAMES = ("Ada", "Alan", "Anna", "Bea", "Carl", "Dina", "Emil", "Farah", "Gus", "Hana")
 
 
@@ -90,14 +91,29 @@ def each_round(page: Page, name: str, arguments: list[object]) -> list[float]:
     return times
 
 
-def first_page(browser: Browser, env: dict[str, str]) -> Page:
-    """As `buzznode open` shows it, in a browser that is running and has never seen the node."""
+def new_page(browser: Browser) -> Page:
     browser.context.add_init_script(path=Path(__file__).with_name("ui_tools") / "measures.js")
     page = browser.context.new_page()
     page.wait_for_timeout(1000)  # for the browser's own start
-    page.goto(subprocess.check_output([*BUZZNODE, "open", "--print"], env=env, text=True).strip())
-    report("The first page after a start, with nothing cached", [page.evaluate("measures.shown")], 300)
     return page
+
+
+def sign_in(page: Page, env: dict[str, str]) -> None:
+    page.goto(subprocess.check_output([*BUZZNODE, "open", "--print"], env=env, text=True).strip())
+
+
+def first_pages(browser: Browser, env: dict[str, str]) -> tuple[float, float]:
+    """As `buzznode open` shows it to a browser that has never seen the node; then after a restart."""
+    with running_node(env, 0) as port:
+        sign_in(page := new_page(browser), env)
+        uncached = page.evaluate("measures.shown")
+        path = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href")
+        page.goto("about:blank")
+    with running_node(env, port):
+        page.goto(f"http://127.0.0.1:{port}{path}")
+        bookmarked = page.evaluate("measures.usable")
+        browser.close()
+    return uncached, bookmarked
 
 
 def measure(browser: Browser, page: Page, url: str) -> None:
@@ -147,14 +163,12 @@ def main() -> None:
     with crowded_home(events) as env, sync_playwright() as playwright, launch(playwright) as chromium:
         print(f"With {events:,} events stored:\n")
         heading("What", "Median ms", "Worst ms", "Target", "")
-        browser = Browser(chromium)
+        uncached, bookmarked = zip(*(first_pages(Browser(chromium), env) for _ in range(STARTS)), strict=True)
+        report("The first page after a start, with nothing cached", list(uncached), 300)
+        report("The first page after a restart, from a bookmark", list(bookmarked), 300)
         with running_node(env, 0) as port:
-            page = first_page(browser, env)
-            path = page.locator("#sidebar .channel", has_text="bench-").first.get_attribute("href")
-            page.goto("about:blank")
-        with running_node(env, port):
-            page.goto(f"http://127.0.0.1:{port}{path}")
-            report("The first page after a restart, from a bookmark", [page.evaluate("measures.usable")], 300)
+            browser = Browser(chromium)
+            sign_in(page := new_page(browser), env)
             measure(browser, page, f"http://127.0.0.1:{port}")
             browser.close()
 
