@@ -17,7 +17,7 @@ def posted_until(registers: Registers, scope: str, roles: Mapping[str, str | Non
         if not can_post(role):
             history, times = registers.history(Key(scope, "role", member)), []
             if any(can_post(write.value) for write in history):
-                times.append(_revoked_at(history, lambda role: not can_post(role)))
+                times.append(_revoked_at(history))
             if role == GUEST:
                 times.append(_spoke_as_outsider_until(registers, scope, history))
             if times:
@@ -48,16 +48,22 @@ def _was_closed_by(registers: Registers, setting: Key, at: Record) -> bool:
 
 def _spoke_as_outsider_until(registers: Registers, scope: str, guests_roles: list[Write]) -> int:
     """Until they were made a guest or the channel was closed, whichever came first."""
-    silenced, closed = _revoked_at(guests_roles, lambda role: role == GUEST), open_until(registers, scope)
+    silenced = min(_standing(guests_roles, lambda role: role == GUEST), default=NEVER)
+    closed = open_until(registers, scope)
     if silenced == NEVER:
         return closed
     is_closed = any(_closes(registers.winner(Key(scope, name))) for name in CLOSING)
     return min(silenced, closed) if is_closed else silenced
 
 
-def _revoked_at(roles: list[Write], is_left_with: Callable[[str | None], bool]) -> int:
+def _revoked_at(roles: list[Write]) -> int:
     """The earliest that nothing has undone, or leaving with a future date would outlast a removal."""
+    every = (write.time for write in roles if write.revokes and not can_post(write.value))
+    return min(_standing(roles, lambda role: not can_post(role)), default=max(every, default=NEVER))
+
+
+def _standing(roles: list[Write], is_left_with: Callable[[str | None], bool]) -> list[int]:
+    """The dates of the revocations that left such a role, and that no other role has followed."""
     revocations = [write for write in roles if write.revokes and is_left_with(write.value)]
     others = [write.record for write in roles if not is_left_with(write.value)]
-    standing = (write.time for write in revocations if not any(map(write.record.precedes, others)))
-    return min(standing, default=max((write.time for write in revocations), default=NEVER))
+    return [write.time for write in revocations if not any(map(write.record.precedes, others))]

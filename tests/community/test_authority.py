@@ -241,6 +241,17 @@ async def test_an_outsider_loses_their_voice_when_made_a_guest_or_shut_out(histo
     assert (await outcome())[1] == {"in time"}
 
 
+async def test_a_former_guest_who_is_a_guest_again_keeps_what_they_wrote_in_between(history, outcome):
+    guest, channel = history.enrol(), history.channel(history.founder, visibility="open")
+    history.command(history.founder, CHANNEL_ADD, h(channel), p(guest), ["role", "guest"])
+    history.command(history.founder, CHANNEL_REMOVE, h(channel), p(guest))
+    history.write(guest, MESSAGE, [h(channel)], "in time")
+    history.command(history.founder, CHANNEL_EDIT, h(channel), ["join_role", "guest"])
+    history.write(guest, MESSAGE, [h(channel)], "too late")
+    history.command(guest, CHANNEL_JOIN, h(channel))
+    assert (await outcome())[1] == {"in time"}
+
+
 async def test_closing_a_channel_that_is_closed_already_shows_nothing_written_in_between(history, outcome):
     outsider, channel = history.enrol(), history.channel(history.founder, visibility="open")
     for text, closing in (("in time", ["visibility", "private"]), ("too late", ["join_role", "guest"])):

@@ -200,13 +200,13 @@ class Model:
         roles = {member: self.value(scope, member) for member in {*named, self.founding["pubkey"]}}
         return {member: role for member, role in roles.items() if role}
 
-    def since(self, scope, member, holds):
+    def since(self, scope, member, holds, *, or_last=True):
         """When they were brought down to such a role for good, if they were."""
         setters = [c for c in self.counted if (scope, member) in c.sets]
         losses = [c for c in setters if c.takes_away and holds(c.sets[scope, member])]
         others = [c for c in setters if not holds(c.sets[scope, member])]
         standing = [c.time for c in losses if not any(other.saw(c) for other in others)]
-        return min(standing, default=max((c.time for c in losses), default=None))
+        return min(standing, default=max((c.time for c in losses if or_last), default=None))
 
     def outsiders_deadline(self, scope):
         is_open = self.value(scope, "visibility") == "open" and self.value(scope, "join_role") != "guest"
@@ -228,7 +228,7 @@ class Model:
         if RANK[role] >= RANK["member"]:
             return inf
         if role == "guest":
-            silenced = self.since(scope, member, lambda role: role == "guest")
+            silenced = self.since(scope, member, lambda role: role == "guest", or_last=False)
             as_outsider = min(as_outsider, silenced) if silenced else self.last_closing(scope)
         if any(RANK[c.sets.get((scope, member))] >= RANK["member"] for c in self.counted):
             as_member = self.since(scope, member, lambda role: role in (None, "guest"))
