@@ -28,7 +28,7 @@ async def update(member: Member, channel: Channel, **settings: Setting) -> None:
     """`settings` are tags of a kind 9002. `None` changes nothing, and a `ttl` of 0 clears it."""
     if not (tags := _setting_tags(settings)):
         raise BuzzError("name at least one setting to change")
-    if channel.is_open and len(tags) > 1 and (closing := ["visibility", "private"]) in tags:
+    if len(tags) > 1 and (closing := ["visibility", "private"]) in tags:
         # Those who are shut out are sent the command that does it, so it must say nothing else.
         settings_in(member.sign(kinds.CHANNEL_EDIT, tags))  # a bad setting changes nothing
         await member.publish(kinds.CHANNEL_EDIT, [["h", channel.id], closing])

@@ -45,7 +45,7 @@ def closings(fold: Fold, channels: Collection[str]) -> set[str]:
         openers = {c.pubkey for c in void if c.kind == kinds.CHANNEL_EDIT and c.tag("visibility") == "open"}
         # An owner may act by their agent's rank.
         openers |= {agent for agent, owner in fold.owners.items() if owner in openers}
-        writes += _closings(fold, channel)
+        writes += [*_closings(fold, channel), *_kept_private(fold, channel)]
         writes += _revocations_of(fold, channel, openers | _sponsors(openers, void))
     while writes:
         command = writes.pop().command
@@ -90,6 +90,16 @@ def _sponsors(members: Collection[str], void: list[Event]) -> set[str]:
 def _closings(fold: Fold, channel: str) -> Iterator[Write]:
     """One with words in it comes only in another relay's history, whose channels no node had before."""
     return (write for write in _revocations(fold, Key(channel, "visibility")) if not has_words(write.command))
+
+
+def _kept_private(fold: Fold, channel: str) -> Iterator[Write]:
+    """Making a private channel private takes nothing away, and still beats a concurrent opening."""
+    history = fold.registers.history(Key(channel, "visibility"))
+    openings = [write.record for write in history if write.value == "open"]
+    for write in history:
+        is_rival = write.value == "private" and any(map(write.record.is_concurrent_with, openings))
+        if is_rival and not has_words(write.command):
+            yield write
 
 
 def _revocations_of(fold: Fold, scope: str, members: Iterable[str]) -> Iterator[Write]:

@@ -12,6 +12,7 @@ from buzznode.errors import Refused
 from buzznode.nostr import kinds
 from buzznode.store.entry import Origin
 from tests.support.community import History, create_channel, enrol, publish, scratch_community, visible
+from tests.sync.files import team as files
 from tests.sync.files.test_sharing import due, say
 
 
@@ -160,3 +161,24 @@ async def test_whoever_saw_a_channel_opened_by_a_removed_admin_learns_that_it_wa
         await carry(community, copy, recipient := None if is_for_anyone else bob)
         assert not copy.state.channels[channel].is_open
         assert "SECRET" not in await sent_to(community, recipient)
+
+
+@pytest.mark.parametrize("is_for_anyone", [False, True])
+async def test_whoever_saw_a_channel_opened_learns_that_another_admin_kept_it_private(
+    tmp_path, is_for_anyone
+):
+    async with files.team(tmp_path, "Ada", "Bob", "Cy") as (ada, bob, cy):
+        await ada.call("channel.create", name="plans", private=True)
+        await ada.call("channel.add", channel="plans", member="Bob", role="admin")
+        await files.carry(ada, bob)
+        await bob.call("channel.edit", channel="plans", visibility="open")
+        await files.carry(bob, cy)
+        await ada.call("channel.edit", channel="plans", topic="SECRET-topic")
+        await ada.call("channel.edit", channel="plans", visibility="private", name="SECRET-name")
+        await files.carry(bob, ada)
+
+        path = await files.export(ada, None if is_for_anyone else cy)
+        await files.take(cy, path)
+        assert b"SECRET" not in path.read_bytes()
+        for node in (ada, cy):
+            assert [c.name for c in node.community.state.channels.values() if c.is_open] == ["general"]
