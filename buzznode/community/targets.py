@@ -3,7 +3,7 @@
 from buzznode.community.shape import is_always_global
 from buzznode.nostr import kinds
 from buzznode.nostr.event import Event
-from buzznode.store.entry import address_of
+from buzznode.store.entry import AUTHOR_ONLY, address_of
 from buzznode.store.log import EventLog, Trace
 from buzznode.store.transaction import parse_coordinate
 
@@ -33,7 +33,8 @@ def trace_of(log: EventLog, target: str) -> Trace | None:
 
 
 def says_where_it_belongs(deletion: Event) -> bool:
-    """By naming its channel, or a kind that is never in one."""
+    """By naming its channel, or a kind that is never in one, or that no other member is ever sent."""
     kind = deletion.tag("k") or ""
     coordinate = parse_coordinate(deletion.tag("a") or f"{kind}::")
-    return deletion.has("h") or (coordinate is not None and is_always_global(coordinate[0]))
+    is_global = coordinate is not None and (is_always_global(coordinate[0]) or coordinate[0] in AUTHOR_ONLY)
+    return deletion.has("h") or is_global

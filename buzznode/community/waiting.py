@@ -70,6 +70,15 @@ def with_targets_present(db: Connection) -> Sequence[int]:
     return _row_ids(db.execute("SELECT w.rowid FROM waiting w JOIN events e ON e.id = unhex(w.need)"))
 
 
+def deletions_among(db: Connection, ids: Collection[str]) -> set[str]:
+    """Those that wait for their targets, perhaps for good."""
+    sql = (
+        "SELECT value FROM json_each(?) CROSS JOIN waiting w ON w.id = unhex(value)"
+        f" WHERE length(need) >= 64 AND {_KIND} = {kinds.DELETION}"
+    )
+    return {row[0] for row in fetch(db, sql, _listed(ids))}
+
+
 def permitted(db: Connection, state: State) -> Sequence[int]:
     """Those whose authors now have the right that they lacked, oldest first."""
     groups = []

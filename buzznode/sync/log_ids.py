@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from itertools import islice
 
+from buzznode.community import waiting
 from buzznode.nostr.event import encode
 from buzznode.nostr.itemset import ItemSet
 from buzznode.store.database import Database, fetch
@@ -26,8 +27,9 @@ async def seqs_of(db: Database, ids: Iterable[str]) -> list[int]:
 
 
 async def unknown_ids(db: Database, ids: set[str]) -> set[str]:
-    """A deleted event is known, and so is never fetched again."""
+    """A deleted event is known, and so is never fetched again. Nor is a deletion that lacks its target."""
     listed, unknown = iter(ids), set(ids)
     while page := list(islice(listed, 4096)):
         unknown -= await db.read(partial(known_ids, ids=page))
+        unknown -= await db.read(partial(waiting.deletions_among, ids=page))
     return unknown

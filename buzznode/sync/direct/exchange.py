@@ -98,6 +98,8 @@ class Exchange:
     async def _store(self, events: list[Event]) -> None:
         try:
             tally = await replicate(self._community, events, Origin.SYNCED)
+            if tally.waiting:
+                await self._neighbours.ids_for(self.member).note_waiting(events)
         except BaseException as error:
             self._failure = str(error) if isinstance(error, BuzzError) else "events could not be stored"
             raise
