@@ -20,6 +20,9 @@ from buzznode.tasks import contained
 _FOLLOWER = "mentions"
 _SAVE_EVERY = 2000  # events that woke nobody, which are harmless to read again
 
+#: Picks the wakes to save, and may settle some first.
+Sift = Callable[[list[Wake]], list[Wake]]
+
 
 class Admission:
     def __init__(
@@ -54,24 +57,25 @@ class Admission:
             self.position = max(self.position, earliest)
             changes.notify("admitted", self._community.id)
             batch = await self._community.log.after(self.position)
-            await self._admit(batch.entries, self._agents(), batch.upto)
+            await self._admit(self._mentions.wakes_for(batch.entries, self._agents()), batch.upto)
             self._settle_answered_elsewhere(batch.entries)
             self.position, self.fault = batch.upto, None
 
-    async def revisit(self, agent: Agent, after: int) -> None:
+    async def revisit(self, agent: Agent, after: int, sift: Sift) -> None:
         """Admit mentions from before the agent was here, as for one that has moved from another node."""
         upto = agent.communities[self._community.id]  # the follower takes the rest, so the two cannot race
         earlier = replace(agent, communities={self._community.id: after})
         while after < upto:
             entries, after = await self._community.log.after(after)
-            await self._admit([entry for entry in entries if entry.seq <= upto], [earlier], None)
+            wakes = self._mentions.wakes_for([entry for entry in entries if entry.seq <= upto], [earlier])
+            await self._admit(sift(wakes), None)
 
     def _agents(self) -> list[Agent]:
         return [agent for agent in self._runtime.agents if self._community.id in agent.communities]
 
-    async def _admit(self, entries: list[Entry], listeners: list[Agent], upto: int | None) -> None:
+    async def _admit(self, wakes: list[Wake], upto: int | None) -> None:
         """`upto` is the follower's position, to be saved with the wakes."""
-        runtime, wakes = self._runtime, self._mentions.wakes_for(entries, listeners)
+        runtime = self._runtime
         if upto is None:
             await runtime.wakes.add(wakes)
         elif wakes or upto - self._saved > _SAVE_EVERY:

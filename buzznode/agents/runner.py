@@ -8,7 +8,7 @@ from contextlib import suppress
 import trio
 
 from buzznode.agents import outcomes
-from buzznode.agents.admission import Admission
+from buzznode.agents.admission import Admission, Sift
 from buzznode.agents.controls import Controls
 from buzznode.agents.lanes import Lanes
 from buzznode.agents.notes import check_text
@@ -86,10 +86,10 @@ class Runner(Runtime):
         admission = self._admissions.get(community.id)
         return self.wakes.fault or (admission.fault if admission else None)
 
-    async def revisit(self, agent: Agent, community: Community, after: int) -> None:
+    async def revisit(self, agent: Agent, community: Community, after: int, sift: Sift) -> None:
         """Give an agent that has just come to this node its mentions since that `seq`."""
         await self.catch_up(community)
-        await self._admissions[community.id].revisit(agent, after)
+        await self._admissions[community.id].revisit(agent, after, sift)
 
     def obstacle(self, wake: Wake) -> str | None:
         """What keeps a queued wake waiting until the owner acts."""

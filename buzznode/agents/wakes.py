@@ -106,6 +106,11 @@ class Wakes:
             return self._select("agent = ? ORDER BY id DESC LIMIT ?", agent, limit)
         return self._select("1 ORDER BY id DESC LIMIT ?", limit)
 
+    def latest_date(self, agent: str, *, before: int) -> int:
+        """The greatest `at_ms` among its wakes with a lower id, or 0."""
+        sql = "SELECT max(CAST(json AS TEXT) ->> 'at_ms') FROM wakes WHERE agent = ? AND id < ?"
+        return self._db.value(sql, agent, before) or 0
+
     async def add(self, wakes: Sequence[Wake], also: Callable[[Connection], None] | None = None) -> None:
         """Store new wakes. A follower saves its position through `also`, in the same transaction."""
         for wake in wakes:

@@ -9,6 +9,7 @@ import msgspec
 from buzznode.agents.config import AgentConfig
 from buzznode.agents.runtime import Runtime
 from buzznode.agents.sharing.packs.parcel import Parcel
+from buzznode.chat import posting
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
 from buzznode.custody.signer import Signer
@@ -27,6 +28,8 @@ class Belongings(msgspec.Struct, kw_only=True):
     left_at_ms: int
     since: int  # the date of the first mention that the old home leaves unsettled
     waiting: list[str]  # the mentions that it is sure not to have begun
+    remembers_from_ms: int  # the date from which `settled` is complete
+    settled: list[str]  # the marks of the mentions that it has done with
 
 
 class Handover(NamedTuple):
@@ -49,6 +52,12 @@ async def leave_handover(owner: Member, node: str, agent: Signer, belongings: Be
         owner.signer.encrypt(node, secret.hex()), vault.wrap(agent), vault.seal(encode(belongings).decode())
     )
     await owner.replace(kinds.PRIVATE_RECORD, _PREFIX + agent.pubkey, [["to", node]], encode(sealed).decode())
+
+
+async def erase_handover(owner: Member, agent: str) -> None:
+    """Once it has a home again. One that was left for another node would have mentions run twice there."""
+    if entry := owner.community.log.current(owner.pubkey, kinds.PRIVATE_RECORD, _PREFIX + agent):
+        await posting.delete(owner, entry)
 
 
 def handovers(runtime: Runtime) -> Iterator[Handover]:

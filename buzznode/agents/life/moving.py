@@ -5,19 +5,19 @@ new one, since a command from elsewhere is never run unasked.
 """
 
 import time
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from buzznode.agents.config import AgentConfig
 from buzznode.agents.eligibility import is_answered
-from buzznode.agents.life.handover import Belongings, Handover, handovers, leave_handover
+from buzznode.agents.life.handover import Belongings, Handover, erase_handover, handovers, leave_handover
 from buzznode.agents.registry import Agent
 from buzznode.agents.runner import Runner
 from buzznode.agents.sharing.packs.parcel import Parcel, parcel_for, receive
 from buzznode.agents.sharing.packs.shelf import Shelf
 from buzznode.agents.wakes import Wake
-from buzznode.chat import posting
 from buzznode.chat.directory import fold_name, fold_reference
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
@@ -27,6 +27,7 @@ from buzznode.nostr.nip19 import parse_pubkey
 from buzznode.sync.files.devices import device_label, find_device
 
 _MAX_WAITING = 500  # named in a handover, which is one event; the new home holds the rest
+_MAX_REMEMBERED = 500  # of the latest wakes, likewise
 
 
 def arrivals(runner: Runner) -> dict[str, AgentConfig]:
@@ -73,12 +74,16 @@ async def _give_up(
     await runner.catch_up(community)
     now_ms, wakes = time.time_ns() // 1_000_000, _open_wakes(runner, agent, community)
     waiting = [wake.cause for wake in wakes if was_home and wake.has_message and _is_untouched(wake)]
+    latest = runner.wakes.latest(_MAX_REMEMBERED, agent.pubkey)
+    older = runner.wakes.latest_date(agent.pubkey, before=latest[-1].id) if latest else 0
     belongings = Belongings(
         config=replace(agent.config, workspace=""),
         pack=pack,
         left_at_ms=now_ms,
         since=min([now_ms, *(wake.at_ms for wake in wakes)]) // 1000,
         waiting=waiting[:_MAX_WAITING],
+        remembers_from_ms=older + 1,
+        settled=[wake.mark for wake in latest if wake.community == community.id and not wake.is_open],
     )
     await leave_handover(owner, node, runner.keys.signer(agent.pubkey), belongings)
 
@@ -106,14 +111,13 @@ async def _bring_here(runner: Runner, shelf: Shelf, reference: str) -> list[str]
         ) from None
     for community in runner.agents.communities_of(agent):
         news += await _claim(runner, agent, community, found.get(community.id))
-    for handover in found.values():  # the key has no more business in the log
-        await posting.delete(Member(handover.community, runner.owner), handover.entry)
+        await erase_handover(Member(community, runner.owner), agent.pubkey)
     return [f"{agent.config.name} runs on this node.", *news]
 
 
 async def _take_up(runner: Runner, shelf: Shelf, handover: Handover) -> list[str]:
     """Save the agent and record its mentions. None of them runs before `_claim`."""
-    agents, (community, entry, signer, belongings), news = runner.agents, handover, []
+    agents, (community, _, signer, belongings), news = runner.agents, handover, []
     if agent := agents.get(signer.pubkey):
         config = replace(belongings.config, workspace=agent.config.workspace)
         agent = await agents.edit(agent.pubkey, msgspec.to_builtins(config))
@@ -124,10 +128,34 @@ async def _take_up(runner: Runner, shelf: Shelf, handover: Handover) -> list[str
         agent = await agents.set_membership(agent.pubkey, community, community.log.head)
     if belongings.pack:
         news.append(await receive(shelf, agents, belongings.pack, agent))
-    sql = "SELECT min(seq) FROM events WHERE created_at >= ?"
-    first = await community.log.db.read(lambda db: db.execute(sql, (belongings.since,)).get)
-    await runner.revisit(agent, community, min(first or entry.seq, entry.seq) - 1)
+    first = await _first_seq(handover, "created_at >= ?", belongings.since)
+    earliest = await _first_seq(
+        handover,
+        "created_at >= ? AND seq >= (SELECT min(seq) FROM events WHERE author = ?)",
+        belongings.remembers_from_ms // 1000,
+        community.log.names.number(agent.pubkey),
+    )
+    await runner.revisit(agent, community, min(first, earliest) - 1, partial(_sift, belongings, first))
     return news
+
+
+async def _first_seq(handover: Handover, condition: str, *values: int) -> int:
+    """No later than the handover's own."""
+    sql, last = f"SELECT min(seq) FROM events WHERE {condition}", handover.entry.seq
+    return min(await handover.community.log.db.read(lambda db: db.execute(sql, values).get) or last, last)
+
+
+def _sift(belongings: Belongings, first: int, wakes: list[Wake]) -> list[Wake]:
+    """Before `first`, the old home left nothing open, but it may never have been sent a mention."""
+    settled, kept = set(belongings.settled), []
+    for wake in wakes:
+        if wake.seq >= first:
+            kept.append(wake)
+        elif wake.label == "mention" and wake.at_ms >= belongings.remembers_from_ms:
+            if wake.is_open and wake.mark in settled:  # saved all the same, for the next move
+                wake.state, wake.reason, wake.hold = "refused", "Its old home dealt with it.", None
+            kept.append(wake)
+    return kept
 
 
 async def _claim(runner: Runner, agent: Agent, community: Community, handover: Handover | None) -> list[str]:
