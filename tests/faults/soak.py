@@ -18,7 +18,7 @@ from tests.faults.scene import call, scene_in
 SAMPLES = 40
 SOCKET_SECONDS = 240  # on average, before its client comes back on a new one
 #: From the second quarter's median to the last's. Memory rises and falls: cycles gather, and freed blocks
-#: stay in the heap, until the collector's next round, which under this load takes about 10 minutes.
+#: stay in the heap, until the collector's next round, which under this load takes 10 to 15 minutes.
 ALLOWED_GROWTH = {"memory, MB": 4, "file descriptors": 10, "threads": 3, "child processes": 1}
 
 
