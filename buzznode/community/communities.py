@@ -92,7 +92,8 @@ class Communities:
         return self._home.communities / f"{community_id}.db"
 
     def scratch(self) -> TemporaryDirectory[str]:
-        """A private folder for passing copies of their files."""
+        """A private folder for passing copies of their files. What a kill leaves goes at the next start."""
+        self._home.communities.mkdir(exist_ok=True)
         return TemporaryDirectory(prefix=_SCRATCH, dir=self._home.communities)
 
     def open_file(self, path: Path, founding: Event | None = None) -> AbstractAsyncContextManager[Community]:

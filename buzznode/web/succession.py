@@ -22,6 +22,7 @@ from buzznode.home import Home
 from buzznode.nostr import kinds
 from buzznode.nostr.filter import Filter
 from buzznode.store.database import open_database
+from buzznode.store.folders import sync_folder
 from buzznode.store.formats import NODE
 from buzznode.sync.files import backup, restoring
 from buzznode.sync.files.bundle import is_link
@@ -80,14 +81,16 @@ class Succession:
         home, staged = self._node.home, self._staged
         assert staged
         with home.locked(), self._scratch:
-            kept = Home(Path(mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=home.path)))
-            shutil.copytree(home.communities, kept.communities, ignore=lambda *_: [staged.path.name])
-            shutil.copy(home.database, kept.database)
             staying = {staged.path.name, *(path.name for path in staged.communities.iterdir())}
             outgoing = [path for path in home.communities.iterdir() if path.name not in staying]
+            history = (path for path in home.communities.rglob("*") if not path.is_relative_to(staged.path))
+            in_the_way = (home.path / path.relative_to(staged.path) for path in staged.path.glob("*/**/*"))
+            _keep(home, {home.database, *history, *in_the_way})
             for folder in filter(Path.is_dir, list(staged.path.iterdir())):
                 shutil.copytree(folder, home.path / folder.name, dirs_exist_ok=True, copy_function=os.replace)
+            sync_folder(home.communities)
             staged.database.replace(home.database)
+            sync_folder(home.path)
             for path in outgoing:
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -114,3 +117,17 @@ class Succession:
         owner = await trio.to_thread.run_sync(read_key_file, file, passphrase or None)
         async with self._create(staged, owner, True) as node:
             return Successor("key", [node.communities.find().name])
+
+
+def _keep(home: Home, paths: set[Path]) -> None:
+    """Copy those that are files to a new home inside this one, where they outlast a power cut."""
+    kept = Path(mkdtemp(prefix=time.strftime("replaced-%Y-%m-%d-"), dir=home.path))
+    for path in filter(Path.is_file, paths):
+        copy = kept / path.relative_to(home.path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, copy)
+        with copy.open("r+b") as file:
+            os.fsync(file.fileno())
+        shutil.copymode(path, copy)
+    for folder in (*filter(Path.is_dir, kept.rglob("*")), kept, home.path):
+        sync_folder(folder)

@@ -1,6 +1,7 @@
 import re
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -266,3 +267,14 @@ def test_a_dm_from_a_profile_with_typing_and_presence_in_the_narrow_layout(site,
     page.get_by_role("link", name="general").click()
     expect(message(page, "hello all")).to_be_visible()
     expect(page.locator("#sidebar")).to_be_hidden()
+
+
+@pytest.mark.slow
+def test_a_video_plays_in_the_room_that_it_was_given(site, browser):
+    page = browser.in_general(site)
+    page.locator("[type=file]").set_input_files(Path(__file__).parents[1] / "relay/videos/plain.mp4")
+    send(page, "a clip")
+    video = page.locator("video")
+    before = video.bounding_box()
+    video.evaluate("video => video.play()")
+    assert [video.bounding_box()[side] for side in ("width", "height")] == [before["width"], before["height"]]

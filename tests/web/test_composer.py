@@ -190,3 +190,17 @@ def test_a_model_is_chosen_for_one_message(site, browser, monkeypatch):
     send(page, "@Planner as usual.")
     expect(message(page, "as usual")).to_be_visible()
     assert last_sent(site).tag("model") is None
+
+
+@pytest.mark.slow
+def test_the_controls_stay_on_screen_once_the_models_have_loaded(site, browser, monkeypatch):
+    async def check(*arguments, **options):
+        return Readiness(state="ready", found="", models=("small", "large"), thinking=("low", "high"))
+
+    monkeypatch.setattr(site.runner.launcher, "check", check)
+    site.add_agent("Planner", stopped=True)
+    page = browser.in_general(site)
+    composer(page).fill("@Planner think hard.")
+    page.locator("button.chip").click()
+    expect(page.get_by_label("Thinking")).to_be_visible()
+    expect(page.get_by_role("button", name="Interrupt")).to_be_in_viewport(ratio=1)

@@ -1,19 +1,24 @@
 """States of the chat pages that need no browser to see."""
 
+import json
 import re
 import time
+from functools import partial
 from html import unescape
 
+import trio
 from starlette.requests import Request
 
 from buzznode.agents import approvals
 from buzznode.agents.activity import Transcript
 from buzznode.agents.life.pictures import set_picture
+from buzznode.chat.member import Member
 from buzznode.community.replication import replicate
 from buzznode.nostr import kinds
 from buzznode.nostr.threads import reply_tags
 from buzznode.store.entry import Origin
 from buzznode.web.pages import answer, route_for
+from buzznode.web.views import notices
 from tests.support.community import picture
 from tests.support.hosted_buzz import hosted_buzz
 from tests.support.node import on_request, reply
@@ -127,3 +132,19 @@ async def test_a_wrong_address_is_refused_in_words(node):
         ("/messages/x", "no message has"),
     ):
         assert words in await get(node, url, 400)
+
+
+async def test_two_tabs_whose_attempts_overlap_store_one_message(node):
+    send = partial(node.call, "compose.send", channel="general", text="once", nonce="overlapping")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(send)
+        for _ in range(2):
+            nursery.start_soon(partial(send, tried_at=int(time.time())))
+    await send()  # the first attempt can also be the last to arrive
+    assert await node.texts() == ["once"]
+
+
+async def test_a_notice_with_no_target_is_about_its_actor(node):
+    left = json.dumps({"type": "member_left", "actor": node.owner.pubkey})
+    event = node.community.relay.sign(kinds.SYSTEM_MESSAGE, [["h", node.general]], left)
+    assert notices._words(Member(node.community, node.owner), event) == "Ada left"

@@ -120,3 +120,13 @@ def test_a_mention_notifies_the_desktop_when_no_tab_has_focus(site, browser):
     site.run(say, mira, "@Ada look")
     expect(page.locator("body")).to_have_attribute("data-notified", "Mira in general: @Ada look")
     expect(page.locator("#sidebar .channel .badge")).to_have_text("1")
+
+
+@pytest.mark.slow
+def test_a_tab_whose_community_is_gone_has_a_way_back(site, browser):
+    browser.expect_errors("400")
+    site.send("still here")
+    page = browser.sign_in(site, "/chat/general?community=Renamed")
+    page.get_by_role("link", name="Go to the chat").click()
+    expect(message(page, "still here")).to_be_visible()
+    expect(page.locator("#sidebar").get_by_role("link", name="general")).to_be_visible()

@@ -63,3 +63,12 @@ def test_an_admin_is_offered_only_what_their_rank_allows_and_can_leave(site, oth
     press(page.locator("dialog"), "Leave")
     expect(offered).to_have_count(0)
     assert other.owner.pubkey not in other.run(other.services.communities.get, site.community.id).state.roster
+
+
+def test_a_button_that_has_become_another_works_while_the_page_still_refreshes(site, browser):
+    mira = site.run(add_person, site.local, "Mira")
+    page = browser.sign_in(site, f"/members?pane=/people/{mira.pubkey}")
+    page.route("**/sidebar*", lambda route: None)
+    for role in ("admin", "member"):
+        press(page.locator("#pane"), f"Make {role}")
+        expect(page.locator(".member", has_text="Mira")).to_contain_text(role.capitalize())

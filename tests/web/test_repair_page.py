@@ -12,6 +12,9 @@ def test_a_damaged_default_leads_to_the_button_that_mends_it(site, browser):
     page = browser.sign_in(site.start())
 
     expect(page.locator("#main [role=alert]")).to_contain_text(f"Ada is not open, because {file} is damaged")
+    page.keyboard.press("Control+k")
+    expect(page.locator("dialog")).to_contain_text("Repair")
+    page.keyboard.press("Escape")
     page.get_by_role("link", name="Work").click()
     expect(page.locator("#sidebar").get_by_role("link", name="general")).to_be_visible()
     page.locator("#sidebar").get_by_role("link", name="Repair").click()

@@ -1,5 +1,8 @@
 """The first run of `buzznode up` takes a backup, a device link or a key in place of its new identity."""
 
+import os
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -8,6 +11,7 @@ from playwright.sync_api import expect
 from buzznode.errors import BuzzError
 from buzznode.web.succession import Succession
 from tests.support.browser import message, send
+from tests.support.keychain import keychain  # noqa: F401
 from tests.support.management_scene import press
 from tests.support.node import NodeProcess, on_request, reply, running_node
 
@@ -123,6 +127,75 @@ async def test_a_swap_that_is_cut_short_leaves_the_first_node_working(node, tmp_
         assert again.owner.pubkey == unused.owner.pubkey
         await again.send("still here")
         assert await again.texts() == ["still here"]
+
+
+async def test_all_that_a_swap_overwrites_is_on_disk_elsewhere_first(node, tmp_path, monkeypatch):
+    def write_notes(home, text):
+        home.workspaces.mkdir(exist_ok=True)
+        (home.workspaces / "notes.txt").write_text(text)
+
+    write_notes(node.services.home, "from the backup")
+    await node.call("db.backup", path=str(file := tmp_path / "node.backup"), passphrase=PASSPHRASE)
+    async with running_node(tmp_path / "new", serve=False) as unused:
+        write_notes(home := unused.services.home, "written here")
+        succession = Succession(unused.services, create=None)
+        await succession.prepare(file, PASSPHRASE)
+    durable = set()
+
+    def fsync(descriptor):
+        if not list(home.communities.glob("scratch-*/node.db")):
+            return  # too late: the first node's keys are gone from their place
+        durable.add(os.fstat(descriptor).st_ino)
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    succession.install()
+    (kept,) = home.path.glob("replaced-*")
+    assert (home.workspaces / "notes.txt").read_text() == "from the backup"
+    assert (kept / "workspaces/notes.txt").read_text() == "written here"
+    assert {path.stat().st_ino for path in kept.rglob("*") if path.is_file()} <= durable
+
+
+def test_a_key_whose_upload_met_a_kill_is_gone_after_a_start(node_process, page):
+    def copies():
+        return list(node_process.home.rglob("upload"))
+
+    cookie = "; ".join(f"{each['name']}={each['value']}" for each in page.context.cookies())
+    headers = {
+        "Cookie": cookie,
+        "X-Buzznode-Key": page.evaluate("localStorage.getItem('key')"),
+        "Content-Length": 99,
+    }
+    with closing(HTTPConnection(node_process.url.removeprefix("http://"))) as connection:
+        connection.request("POST", "/dialogs/succession", "01" * 32, headers | {"X-Buzznode-Fields": "{}"})
+        for _ in range(1000):
+            if copies():
+                break
+            node_process.call("node.status")
+        assert copies()
+        node_process.stop(kill=True)
+    node_process.start()
+    assert not copies()
+
+
+def test_the_keychain_opens_both_nodes(site, browser, keychain, tmp_path):  # noqa: F811
+    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE")
+    site.send("from the old machine")
+    site.call("db.backup", path=str(file := tmp_path / "node.backup"), passphrase=PASSPHRASE)
+    bus = {"DBUS_SESSION_BUS_ADDRESS": keychain.env["DBUS_SESSION_BUS_ADDRESS"]}
+    with NodeProcess(tmp_path / "new", bus) as process:
+        del process.env["BUZZNODE_PASSPHRASE"]
+        page = browser.open(process.start().call("session.link"))
+        first, secrets = process.call("node.status")["owner"], keychain.secrets()
+        press(page, "Bring it here")
+        bring(page, file)
+        press(page.locator("dialog"), "Continue")
+        expect(message(page, "from the old machine")).to_be_visible()
+        page.close()
+    keychain.start()
+    (replaced,) = process.home.glob("replaced-*")
+    assert process.json("status")["owner"] == site.owner.pubkey
+    assert process.json("status", "--home", replaced)["owner"] == first
+    assert len(secrets) == 1 and keychain.secrets() == secrets
 
 
 async def test_a_node_that_is_in_use_is_never_replaced(node, tmp_path):

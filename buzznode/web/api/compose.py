@@ -1,9 +1,12 @@
 """Sending from the UI's composer."""
 
 import time
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any, Literal
 
 import msgspec
+import trio
 
 from buzznode.chat import channels, posting
 from buzznode.chat.member import Member
@@ -15,6 +18,19 @@ from buzznode.web.api.message import warning_of
 
 NONCE_TAG = "client_nonce"
 Choice = Literal["model", "effort", "queue"]
+
+
+@dataclass
+class _Attempts:
+    """At one message. They overlap when a tab closes on a busy node, and another takes over."""
+
+    lock: trio.Lock = field(default_factory=trio.Lock)
+    began: int | None = None
+
+
+@lru_cache(256)
+def _attempts(nonce: str) -> _Attempts:
+    return _Attempts()
 
 
 @operation
@@ -46,22 +62,27 @@ async def send(
     target = me.channel(channel)
     root = me.thread_in(target.id, thread) if thread else None
     audience = audience_of(me, target, text)
-    event = None if tried_at is None else await _already_sent(me, nonce, tried_at)
-    if event is None:
-        if audience.outsiders and outsiders == "ask":
-            may_invite = not target.is_dm and target.may_post(me.pubkey)
-            return {"outsiders": list(map(me.directory.label, audience.outsiders)), "may_invite": may_invite}
-        invited = audience.outsiders if outsiders == "invite" else []
-        for pubkey in invited:
-            await channels.add_member(me, target, pubkey)
-        notified, target = audience.members + invited, me.channel(target.id)
-        tags = [*attachments, *(["mention", key] for key in audience.outsiders if key not in invited)]
-        tags += [[k, key, v] for key in notified for k, v in (choices or {}).get(key, {}).items() if v]
-        tags.append([NONCE_TAG, nonce])
-        sent = await posting.send(
-            me, target, text, root=root, mentions=notified, tags=tags, resolve_names=False
-        )
-        event = sent.event
+    async with (attempts := _attempts(nonce)).lock:
+        tried_at, attempts.began = tried_at or attempts.began, attempts.began or int(time.time())
+        event = None if tried_at is None else await _already_sent(me, nonce, tried_at)
+        if event is None:
+            if audience.outsiders and outsiders == "ask":
+                may_invite = not target.is_dm and target.may_post(me.pubkey)
+                return {
+                    "outsiders": list(map(me.directory.label, audience.outsiders)),
+                    "may_invite": may_invite,
+                }
+            invited = audience.outsiders if outsiders == "invite" else []
+            for pubkey in invited:
+                await channels.add_member(me, target, pubkey)
+            notified, target = audience.members + invited, me.channel(target.id)
+            tags = [*attachments, *(["mention", key] for key in audience.outsiders if key not in invited)]
+            tags += [[k, key, v] for key in notified for k, v in (choices or {}).get(key, {}).items() if v]
+            tags.append([NONCE_TAG, nonce])
+            sent = await posting.send(
+                me, target, text, root=root, mentions=notified, tags=tags, resolve_names=False
+            )
+            event = sent.event
     wakes_an_agent = any(key in me.community.state.owners for key in event.values("p"))
     return {
         "id": event.id,

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from buzznode.chat.member import Member
 from buzznode.community.community import Community
+from buzznode.errors import BuzzError
 from buzznode.web import unread
 from buzznode.web.pages import Command, Link, Page, Visit, pages, redirect, repair
 from buzznode.web.views import rooms
@@ -25,6 +26,11 @@ page.commands = lambda visit: [
 
 @page.get("/")
 async def landing(visit: Visit) -> Response | str:
+    if visit.community_name:
+        try:
+            visit.node.communities.id_of(visit.community_name)
+        except BuzzError:  # it was renamed or replaced since the tab was opened
+            return redirect("/")
     if visit.is_set_aside:
         return redirect(visit.link("/repair"))
     if path := next(filter(None, (each.landing(visit) for each in pages())), None):
@@ -38,9 +44,8 @@ async def landing(visit: Visit) -> Response | str:
 
 @page.get("/sidebar")
 async def sidebar(visit: Visit) -> str:
-    if visit.is_set_aside or not any(visit.node.communities):
-        links = repair.page.links(visit) if visit.is_set_aside else _links(visit)
-        return visit.render("frame/sidebar.html", links=links, sections=[], me=None, elsewhere=0)
+    if _lacks_community(visit):
+        return visit.render("frame/sidebar.html", links=_links(visit), sections=[], me=None, elsewhere=0)
     others = [community for community in visit.node.communities if community is not visit.community]
     return visit.render(
         "frame/sidebar.html",
@@ -71,12 +76,15 @@ async def shortcuts(visit: Visit) -> str:
 
 @page.get("/palette")
 async def palette(visit: Visit) -> str:
+    links = [Command(link.label, link.icon, {"href": visit.link(link.path)}) for link in _links(visit)]
+    if _lacks_community(visit):
+        return visit.render("frame/palette.html", commands=[*links, *page.commands(visit)])
     places = [
         Command(room.title, room.icon, {"href": visit.link(f"/chat/{room.id}")}, section.title)
         for section in rooms.sections(visit, {})
         for room in section.rooms
     ]
-    places += [Command(link.label, link.icon, {"href": visit.link(link.path)}) for link in _links(visit)]
+    places += links
     places += [
         Command(community.name, "people", {"href": f"/?community={community.id}"}, "Communities")
         for community in visit.node.communities
@@ -86,8 +94,13 @@ async def palette(visit: Visit) -> str:
     return visit.render("frame/palette.html", commands=places + commands)
 
 
+def _lacks_community(visit: Visit) -> bool:
+    return visit.is_set_aside or not any(visit.node.communities)
+
+
 def _links(visit: Visit) -> list[Link]:
-    return sorted((link for each in pages() for link in each.links(visit)), key=lambda link: link.order)
+    offering = [repair.page] if visit.is_set_aside else pages()
+    return sorted((link for each in offering for link in each.links(visit)), key=lambda link: link.order)
 
 
 async def _mentions(visit: Visit, community: Community) -> int:

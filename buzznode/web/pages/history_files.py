@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from datetime import date
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from starlette.responses import Response
@@ -32,7 +31,7 @@ async def export(visit: Visit) -> str:
 
 @page.get("/sync/export")
 async def download(visit: Visit, format: Literal["db", "jsonl"], member: str = "") -> Response:
-    folder = TemporaryDirectory(prefix=".export-", dir=visit.node.home.path)
+    folder = visit.node.communities.scratch()
     path = Path(folder.name, "export")
     try:
         await visit.call("db.export", path=str(path), member=member or None, jsonl=format == "jsonl")

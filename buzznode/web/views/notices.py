@@ -50,5 +50,7 @@ def _words(me: Member, event: Event) -> str:
         notice = msgspec.json.decode(event.content, type=_Notice)
     except msgspec.DecodeError:
         return ""
-    names = {role: me.directory.label(key) for role in ("actor", "target") if (key := getattr(notice, role))}
+    # A hosted relay may name one who leaves only as the actor.
+    keys = {"actor": notice.actor, "target": notice.target or notice.actor}
+    names = {role: me.directory.label(key) for role, key in keys.items() if key}
     return _WORDS.get(notice.type, "").format_map(msgspec.structs.asdict(notice) | names)

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -33,8 +32,8 @@ async def uploaded(visit: Visit, limit: int) -> bytes:
 
 @asynccontextmanager
 async def spooled(visit: Visit) -> AsyncIterator[Path]:
-    """An upload of any size, as a file that lasts for the block. It is in the home, which is private."""
-    with TemporaryDirectory(prefix=".upload-", dir=visit.node.home.path) as folder:
+    """An upload of any size, as a file that lasts for the block. It may hold a key."""
+    with visit.node.communities.scratch() as folder:
         path = Path(folder, "upload")
         try:
             async with await trio.open_file(path, "wb") as file:

@@ -26,8 +26,11 @@ export async function openMenu(button, src) {
   menu.showPopover();
   const { width, height } = menu.getBoundingClientRect();
   const left = from.left + width + GAP > innerWidth ? from.right - width : from.left;
-  const top = from.bottom + height + 2 * GAP > innerHeight ? from.top - height - GAP : from.bottom + GAP;
-  Object.assign(menu.style, { left: `${Math.max(GAP, left)}px`, top: `${Math.max(GAP, top)}px` });
+  // Above its button it is held by its foot, so that what loads later cannot push it off the screen.
+  const isAbove = from.bottom + height + 2 * GAP > innerHeight;
+  const foot = Math.min(innerHeight - from.top + GAP, innerHeight - height - GAP);
+  const [top, bottom] = isAbove ? ["auto", `${foot}px`] : [`${from.bottom + GAP}px`, "auto"];
+  Object.assign(menu.style, { left: `${Math.max(GAP, left)}px`, top, bottom });
   items()[0]?.focus();
 }
 

@@ -58,6 +58,8 @@ function morph(old, fresh) {
   }
   if (old.matches("[data-keep], [data-dirty]") || old.isEqualNode(fresh)) return;
   if (fresh.hasAttribute("data-load") && old.getAttribute("data-src") === fresh.getAttribute("data-src")) return;
+  // A button that now does something else is not the one that is at work.
+  if (["data-op", "data-args"].some((name) => old.getAttribute(name) !== fresh.getAttribute(name))) old.removeAttribute("aria-busy");
   for (const { name } of [...old.attributes])
     if (!fresh.hasAttribute(name) && !LOCAL_ATTRIBUTES.has(name)) old.removeAttribute(name);
   for (const { name, value } of fresh.attributes)
