@@ -4,9 +4,13 @@ import pytest
 import trio
 from playwright.sync_api import expect
 
+from buzznode.custody.unlock import create_vault
 from buzznode.harness.contract import Usage
+from buzznode.home import Home
+from buzznode.node import Setup, open_node
 from tests.support.hosted_buzz import hosted_buzz
 from tests.support.management_scene import bare_machine, entry, press, record_usage  # noqa: F401
+from tests.support.node import NodeProcess
 from tests.support.ui_scene import add_person
 
 pytestmark = pytest.mark.slow
@@ -89,7 +93,7 @@ def test_history_is_exported_then_previewed_and_imported(site, other, browser):
     dialog.get_by_role("link", name="Open it").click()
     expect(theirs.locator("#sidebar")).to_contain_text("Sync")
     assert "carried by hand" in other.texts(community=site.community.id)
-    assert not [*site.services.home.path.glob(".export-*"), *other.services.home.path.glob(".upload-*")]
+    assert not [path for each in (site, other) for path in each.services.home.communities.glob("scratch-*")]
 
 
 @pytest.mark.parametrize(
@@ -197,3 +201,23 @@ def test_the_exchange_folder_and_a_backup(site, browser, tmp_path):
     press(dialog, "Back up")
     expect(page.get_by_text("The backup is written")).to_be_visible()
     assert sorted(file.suffix for file in stick.rglob("*.*")) == [".backup", ".bundle"]
+
+
+def test_a_join_that_was_cut_short_says_how_to_finish_it(site, browser, tmp_path):
+    async def begin_to_join(home):
+        setup = Setup("", site.owner, founds=False)
+        async with open_node(Home(home), lambda header: create_vault("made up"), setup):
+            pass
+
+    site.send("from the desktop")
+    site.call("device.link", path=str(link := tmp_path / "link"), passphrase="made up, for the link")
+    with NodeProcess(tmp_path / "new", {"BUZZNODE_FILE_PASSPHRASE": "made up, for the link"}) as new:
+        site.run(begin_to_join, new.home)
+        page = browser.open(new.start().call("session.link"))
+        expect(page.locator("#main")).to_contain_text("buzznode device join")
+        page.keyboard.press("Control+k")
+        expect(page.locator("dialog")).to_contain_text("Dark theme")
+        page.close()
+        new.stop()
+        new.run("device", "join", link)
+        assert new.start().texts() == ["from the desktop"]
