@@ -31,7 +31,7 @@ class Progress(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     # A timer
     used: int = 0
     next_due: int | None = None
-    scheduled_at: int | None = None  # what the clock said when `next_due` was set, if not when it was armed
+    scheduled_at: int | None = None  # what the clock said when `next_due` was set, or an earlier `armed_at`
     retry_at: int | None = None  # takes the place of `next_due` for an occurrence that was given back
     is_unsettled: bool = False  # the last occurrence may yet be given back
     is_given_back: bool = False  # it was, and counts after all if its wake does run

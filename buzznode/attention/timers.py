@@ -50,12 +50,8 @@ class TimerDuty(Duty):
             async with self.book.editing:  # or an edit could carry over the progress from before this
                 if self._ran_after_all():
                     await self.save(**self._occurred())
-                elif self._clock_was_corrected():
-                    now = int(time.time())
-                    retry_at = watch.progress.retry_at and now
-                    await self.save(
-                        next_due=due_after(self._timer, now, now), retry_at=retry_at, scheduled_at=now
-                    )
+                elif due := self._corrected_due():
+                    await self.save(next_due=due, retry_at=watch.progress.retry_at and int(time.time()))
                 elif not watch.is_spent:
                     await self._fire()
         if watch.progress.last_wake:  # one that expired unheard stays, for its agent and owner to see
@@ -76,12 +72,23 @@ class TimerDuty(Duty):
         waiting.cancel()
 
     async def _notice_correction(self, waiting: trio.CancelScope) -> None:
-        while not self._clock_was_corrected():  # noqa: ASYNC110 (nothing announces it)
+        while not self._corrected_due():  # noqa: ASYNC110 (nothing announces it)
             await trio.sleep(_CORRECTION_CHECK_SECONDS)
         waiting.cancel()
 
-    def _clock_was_corrected(self) -> bool:
-        return time.time() < (self.watch.progress.scheduled_at or self._timer.armed_at) - CORRECTION_SECONDS
+    def _corrected_due(self) -> int | None:
+        """A new time, if the clock has gone far back. It keeps `scheduled_at`, so that this can be undone."""
+        timer, progress, now = self._timer, self.watch.progress, int(time.time())
+        if not (progress.scheduled_at and progress.next_due):
+            return None
+        start = max(timer.armed_at, progress.scheduled_at)
+        if progress.next_due <= progress.scheduled_at <= now:  # it was the earlier date that was wrong
+            return due_after(timer, timer.armed_at, start)
+        if now < progress.scheduled_at - CORRECTION_SECONDS:
+            start -= progress.scheduled_at - now
+            if (due := due_after(timer, start, start)) and due < progress.next_due:
+                return due
+        return None
 
     def _ran_after_all(self) -> bool:
         """The wake of an occurrence that was given back: retried by the owner, or begun during an edit."""

@@ -82,6 +82,34 @@ async def test_a_small_step_back_repeats_no_occurrence(rig, schedule):
     assert len(rig.turns) == 2
 
 
+@pytest.mark.parametrize("correction", [0, YEAR])
+async def test_a_timer_that_starts_tomorrow_waits_for_that(rig, correction):
+    rig.clock.sleep(correction)
+    start = int(time.time()) + 24 * HOUR
+    await rig.watch("t", "timer", interval_secs=60)
+    await rig.change("watch_rearm", "t", at=start)
+
+    rig.clock.sleep(-correction)
+    await rig.advance(23 * HOUR, step=HOUR)
+    assert not rig.turns
+    await rig.advance(3 * HOUR, step=HOUR)
+    assert len(rig.turns) == 1
+
+
+@pytest.mark.parametrize("schedule", [{"interval_secs": 24 * HOUR}, {"cron": "0 0 1 1 *", "timezone": "UTC"}])
+async def test_a_clock_that_is_far_behind_for_a_while_spends_no_timer(rig, schedule):
+    """As when a machine starts with a flat battery, and is then told the time."""
+    await rig.watch("t", "timer", **schedule)
+    due = (await rig.show("t"))["object"]["next_due"]
+
+    rig.clock.sleep(-10 * YEAR)
+    await rig.advance(HOUR)
+    rig.clock.sleep(10 * YEAR)
+    await rig.advance(HOUR)
+
+    assert not rig.turns and (await rig.show("t"))["object"]["next_due"] == due
+
+
 async def test_a_budget_spent_and_renewed_by_a_wrong_clock_neither_binds_nor_frees_the_agent(rig):
     async def wake():
         made = await rig.runner.wake(rig.agent, rig.community, source="test", text="tick")
