@@ -27,6 +27,14 @@ class Refused(BuzzError):
     """A refusal in the relay protocol's words, such as `restricted: not a channel member`."""
 
 
+class Coded(BuzzError):
+    """A tool puts the code, such as `not-found`, in front for its agent. The owner never sees it."""
+
+    def __init__(self, code: str, problem: object) -> None:
+        super().__init__(problem)
+        self.code = code
+
+
 def cause_of(error: OSError) -> str:
     """With the way out, where there is a usual one."""
     return _DISK_FAULTS.get(error.errno or 0) or error.strerror or str(error)

@@ -28,7 +28,7 @@ from buzznode.attention.shorthand import resolved
 from buzznode.attention.state_tokens import check_token, with_token
 from buzznode.attention.timers import due_after, first_due
 from buzznode.community.community import Community
-from buzznode.errors import BuzzError
+from buzznode.errors import BuzzError, Coded
 from buzznode.nostr.event import encode
 
 MAX_INTERESTS = MAX_WATCHES = 100
@@ -70,12 +70,13 @@ class Desk:
         if self.is_on:
             return
         if not (self._caller and self._attention.is_available):
-            raise BuzzError("invalid-operation: Attention is off on this device")
+            raise Coded("invalid-operation", "Attention is off on this device")
         await self._attention.offers.add(self._agent.pubkey, self._community.id, self._caller.place)
-        raise BuzzError(
-            "invalid-operation: Attention is off for you. Your owner has been offered Enable and retry, in "
+        raise Coded(
+            "invalid-operation",
+            "Attention is off for you. Your owner has been offered Enable and retry, in "
             "the inbox and in `buzznode attention list`. Tell them so, and end your turn: you are woken if "
-            "they accept"
+            "they accept",
         )
 
     # Reading
@@ -165,7 +166,7 @@ class Desk:
             self._check_interest(key)
             check_token(self.show_interest(key), expected)
             if held := [watch.id for watch in self._shelf.watches.values() if watch.spec.interest_id == key]:
-                raise BuzzError(f"invalid-operation: first remove its watches: {', '.join(held)}")
+                raise Coded("invalid-operation", f"first remove its watches: {', '.join(held)}")
             await self._book.put_interest(self._agent.pubkey, self._community.id, key, None)
 
     # Watches
@@ -187,9 +188,9 @@ class Desk:
         async with self._book.editing:
             self._check_interest(interest)
             if key in self._shelf.watches:
-                raise BuzzError(f"conflict: there is already a watch {key!r}; `watch_update` changes it")
+                raise Coded("conflict", f"there is already a watch {key!r}; `watch_update` changes it")
             if key in self._shelf.damaged:
-                raise BuzzError(f"conflict: the saved watch {key!r} is damaged; use another id")
+                raise Coded("conflict", f"the saved watch {key!r} is damaged; use another id")
             check_token(with_token(None), expected)
             if len(self._shelf.watches) >= MAX_WATCHES:
                 raise Invalid(f"you have {MAX_WATCHES} watches already; remove one")
@@ -214,7 +215,7 @@ class Desk:
         async with self._book.editing:
             old = self._existing(key, expected, interest)
             if isinstance(old.spec, Timer) and fields.get("enabled") and not old.spec.enabled:
-                raise BuzzError("invalid-operation: only `watch_rearm` turns a timer on")
+                raise Coded("invalid-operation", "only `watch_rearm` turns a timer on")
             await self._book.put(self._rewritten(old, fields, clear))
 
     async def rearm_timer(
@@ -232,16 +233,21 @@ class Desk:
         async with self._book.editing:
             old = self._existing(key, expected, interest)
             if not isinstance(old.spec, Timer):
-                raise BuzzError("invalid-operation: only a timer is rearmed; use `watch_enable`")
+                raise Coded("invalid-operation", "only a timer is rearmed; use `watch_enable`")
             watch = self._rewritten(old, {**fields, "enabled": True, "armed_at": max(at or 0, now)}, ())
             assert isinstance(watch.spec, Timer)
             watch.progress = replace(
-                watch.progress, next_due=first_due(watch.spec), retry_at=None, is_given_back=False
+                watch.progress,
+                next_due=first_due(watch.spec),
+                scheduled_at=now,
+                retry_at=None,
+                is_given_back=False,
             )
             if watch.is_spent:
-                raise BuzzError(
-                    f"invalid-operation: it would still be spent; it has used {watch.progress.used} "
-                    "occurrences, so raise `max_occurrences`, or move `expires_at`"
+                raise Coded(
+                    "invalid-operation",
+                    f"it would still be spent; it has used {watch.progress.used} "
+                    "occurrences, so raise `max_occurrences`, or move `expires_at`",
                 )
             await self._book.put(watch)
 
@@ -270,20 +276,20 @@ class Desk:
     def _guarded(self, key: str, interest: str | None) -> Watch | None:
         watch = self._shelf.watches.get(key)
         if watch and interest not in (None, watch.spec.interest_id):
-            raise BuzzError(
-                f"wrong-scope: the watch {key!r} belongs to the Interest {watch.spec.interest_id!r}"
+            raise Coded(
+                "wrong-scope", f"the watch {key!r} belongs to the Interest {watch.spec.interest_id!r}"
             )
         return watch
 
     def _existing(self, key: str, expected: str | None, interest: str | None) -> Watch:
         if (watch := self._guarded(key, interest)) is None:
-            raise BuzzError(f"not-found: there is no watch {key!r}")
+            raise Coded("not-found", f"there is no watch {key!r}")
         check_token(self.show_watch(key), expected)
         return watch
 
     def _check_interest(self, key: str) -> None:
         if key not in self._shelf.interests:
-            raise BuzzError(f"not-found: there is no Interest {key!r}")
+            raise Coded("not-found", f"there is no Interest {key!r}")
 
     def _check_room(self, new: object, old: object) -> None:
         shelf = self._shelf
@@ -310,7 +316,7 @@ class Desk:
             watch.progress = Progress(state=state, approved=approved, hops=self._hops)
         elif isinstance(spec, Timer) and not spec.has_same_cron(was):
             now = int(time.time())
-            watch.progress = replace(watch.progress, next_due=due_after(spec, now, now))
+            watch.progress = replace(watch.progress, next_due=due_after(spec, now, now), scheduled_at=now)
         return watch
 
     def _checked(self, fields: Json, old: Spec | None) -> Spec:
@@ -334,4 +340,4 @@ class Desk:
         due = first_due(spec)
         if spec.expires_at is not None and spec.expires_at <= (due or 0):
             raise Invalid(f"`expires_at` comes before it first falls due, at {due}")
-        return Progress(next_due=due)
+        return Progress(next_due=due, scheduled_at=min(int(time.time()), spec.armed_at))

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from buzznode.attention.schedule import check_cron
-from buzznode.errors import BuzzError
+from buzznode.errors import Coded
 from buzznode.nostr.event import MAX_TIMESTAMP, encode
 
 MAX_TEXT_BYTES = 16_384
@@ -34,9 +34,9 @@ _Time = Annotated[int, Meta(ge=0, le=MAX_TIMESTAMP)]
 _TagValues = Annotated[list[Annotated[str, Meta(min_length=1)]], Meta(min_length=1, max_length=32)]
 
 
-class Invalid(BuzzError):
+class Invalid(Coded):
     def __init__(self, problem: object) -> None:
-        super().__init__(f"invalid: {problem}")
+        super().__init__("invalid", problem)
 
 
 class _Strict(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -4,7 +4,7 @@ import json
 from hashlib import sha256
 from typing import Any
 
-from buzznode.errors import BuzzError
+from buzznode.errors import Coded
 
 ABSENT = "object-v1:absent"
 
@@ -24,4 +24,4 @@ def check_token(answer: Json, expected: str | None) -> None:
         advice = (
             f"to create it, give {ABSENT}" if answer["object"] is None else "show it again, and use that one"
         )
-        raise BuzzError(f"conflict: `expected_state` is not the current one; {advice}")
+        raise Coded("conflict", f"`expected_state` is not the current one; {advice}")

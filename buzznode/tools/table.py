@@ -18,7 +18,7 @@ from buzznode.agents.registry import Agent
 from buzznode.agents.runner import Runner
 from buzznode.chat.member import Member
 from buzznode.community.state import Channel
-from buzznode.errors import BuzzError
+from buzznode.errors import BuzzError, Coded
 from buzznode.tools.signature import checked_arguments, schema_of
 
 Content = list[dict[str, Any]]
@@ -113,5 +113,8 @@ class Toolbox:
         checked = checked_arguments(found.function, arguments, strict=False)
         if found.acts:
             await grant.note_action()
-        result = await found.function(ToolCall(self.runner, grant, self.guides, folder), **checked)
+        try:
+            result = await found.function(ToolCall(self.runner, grant, self.guides, folder), **checked)
+        except Coded as error:
+            raise BuzzError(f"{error.code}: {error}") from None
         return [{"type": "text", "text": result}] if isinstance(result, str) else result

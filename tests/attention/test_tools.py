@@ -190,3 +190,14 @@ async def test_the_owners_tab_shows_watches_and_its_buttons_work(rig):
         "No Interests yet",
         "Latest wakes",
     ]
+
+
+async def test_the_owner_is_told_the_problem_without_the_agents_code(rig):
+    await rig.watch("t", "timer", interval_secs=60)
+    for operation, arguments, problem in [
+        ("pause", {"watch": "gone"}, "there is no watch"),
+        ("remove_interest", {"interest": "gone"}, "there is no Interest"),
+        ("remove_interest", {"interest": "duty"}, "first remove its watches"),
+    ]:
+        with pytest.raises(BuzzError, match=f"^{problem}"):
+            await rig.call(f"attention.{operation}", agent="Scout", **arguments)

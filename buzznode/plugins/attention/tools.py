@@ -25,7 +25,8 @@ def _tool(function: Callable[..., Awaitable[Json]]) -> None:
             await call.attention.require_on()
             result = await function(call, **arguments)
         except BuzzError as error:
-            raise BuzzError(f"{error} (classifier: {call.attention.classifier})") from None
+            error.args = (f"{error} (classifier: {call.attention.classifier})",)  # it keeps its code
+            raise
         return msgspec.json.encode({"classifier": call.attention.classifier} | result).decode()
 
     TOOLS.append(answer)
