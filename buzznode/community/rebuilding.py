@@ -20,7 +20,7 @@ from buzznode.community.replication import replicate
 from buzznode.community.shape import tagged_channel
 from buzznode.errors import Refused
 from buzznode.nostr import kinds
-from buzznode.nostr.event import Event, verify
+from buzznode.nostr.event import Event, is_hex32, verify
 from buzznode.store import rows
 from buzznode.store.database import Connection, fetch
 from buzznode.store.entry import HIDDEN, PURGED, SHOWN, Entry, Origin, entry_for
@@ -40,6 +40,7 @@ class Rebuilt(msgspec.Struct):
     from_backup: int = 0  # of those
     lost: int = 0
     unseen: int = 0  # until what they rest on comes back
+    undone: int = 0  # commands that counted, and do not until then
 
 
 class Rebuilder:
@@ -65,6 +66,7 @@ class Rebuilder:
             RELAY.create(db)
             with db:
                 names = Names(db)
+                self._copy_deletions(db)
                 for start in range(1, last + 1, _PAGE):
                     trio.from_thread.check_cancelled()
                     self._write_page(Transaction(db, names, {}), start, min(start + _PAGE - 1, last), ordered)
@@ -125,6 +127,7 @@ class Rebuilder:
                         continue
                 else:
                     self._unplaced.append(entry.event)
+                    outcome.undone += entry.event.kind in kinds.COMMANDS and entry.state == SHOWN
             transaction.append([_bodiless(os.urandom(32), self._relay, kinds.SYSTEM_MESSAGE, 0, None)])
 
     @property
@@ -159,14 +162,23 @@ class Rebuilder:
         entry.origin, entry.received_at = Origin(origin), int(received_at)
         return entry
 
+    def _copy_deletions(self, db: Connection) -> None:
+        """They outlast a lost deletion. Not those by address, where a changed date purges too much."""
+        for source in self._sources:
+            _copy(db, "deletions", (row for row in source.rows("deletions") if is_hex32(str(row[0]))))
+
     def _copy_small_tables(self, db: Connection) -> None:
         for source in self._sources:
             for table in _SMALL_TABLES:
-                for row in source.rows(table):
-                    with suppress(apsw.ConstraintError, apsw.MismatchError):
-                        fetch(db, f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", *row)
+                _copy(db, table, source.rows(table))
         db.execute("DELETE FROM outbox WHERE seq NOT IN (SELECT seq FROM events WHERE created_at)")
         self._unplaced += _events_in(self._sources[0].rows("waiting"))
+
+
+def _copy(db: Connection, table: str, found: Iterator[Any]) -> None:
+    for row in found:
+        with suppress(apsw.ConstraintError, apsw.MismatchError):
+            fetch(db, f"INSERT OR IGNORE INTO {table} VALUES ({','.join('?' * len(row))})", *row)
 
 
 def _bodiless(event_id: bytes, author: str, kind: int, created_at: int, address: str | None) -> Entry:

@@ -36,9 +36,9 @@ class Remains:
         self._db.close()
 
     def last_row(self, table: str, index: str) -> int:
-        """The highest rowid that can be found, in the table or in an index of it."""
+        """The highest rowid that can be found, from either end of the table or in an index of it."""
         found = {0}
-        for source in ("NOT INDEXED", f"INDEXED BY {index}"):
+        for source in ("NOT INDEXED", "NOT INDEXED ORDER BY rowid DESC", f"INDEXED BY {index}"):
             sql = f"SELECT rowid FROM {table} {source}"
             found.add(max((row[0] for row in self._until_damage(sql) if row[0] <= self._most), default=0))
         return int(max(found))

@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from hashlib import sha256
 from types import SimpleNamespace
 
 import apsw
@@ -118,8 +119,7 @@ async def test_the_latest_writes_in_the_wal_are_left_and_then_kept(two):
         as_killed = {file: file.read_bytes() for file in (two.file, two.file.with_suffix(".db-wal"))}
     for file, data in as_killed.items():
         file.write_bytes(data)
-    ((page,),) = rows(two.file, "SELECT rootpage FROM sqlite_schema WHERE name = 'introductions'")
-    ruin(two.file, (page - 1) * PAGE)
+    ruin_root(two.file, "introductions")
     damaged = [file.read_bytes() for file in as_killed]
 
     async with node_of(two) as node:
@@ -142,7 +142,8 @@ async def test_a_lost_or_cut_file_comes_back_from_the_backup_and_later_mentions_
 
         assert rebuilt["lost"] == 2 and event_ids(two.file)[: len(before) - 2] == before[:-2]
         assert (await node.call("audit.check", community="Work"))["media"] == 1
-        assert await work_texts(node) == whole("regretted")  # its deletion was among the lost
+        # Its deletion was among the lost, and only the cut file still has a note of that.
+        assert await work_texts(node) == (whole() if size else whole("regretted"))
         assert node.wakes(two.mention)[0].state == "held"  # its message may yet come back
         later = await node.send("@Echo number 3", community="Work")
         await node.wake_in(later, "queued")
@@ -182,6 +183,72 @@ async def test_a_changed_message_is_found_and_mended_only_while_nothing_is_serve
         (rebuilt,) = (await node.call("repair.run", backup=two.backup, check=True))["rebuilt"]
         assert (rebuilt["from_backup"], rebuilt["lost"]) == (1, 0)
         assert (await work_texts(node))[: len(HISTORY)] == whole()
+
+
+def spoil(file, condition):
+    with closing(apsw.Connection(str(file))) as db:
+        db.execute(f"UPDATE events SET json = x'00', state = 0 WHERE {condition}")
+
+
+def ruin_root(file, name):
+    ((page,),) = rows(file, f"SELECT rootpage FROM sqlite_schema WHERE name = '{name}'")
+    ruin(file, (page - 1) * PAGE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("lost", ["seq = 1", "kind = 9 AND state = 2 OR kind = 5"])
+async def test_a_backup_brings_back_no_deleted_text_or_attachment(two, lost):
+    async with node_of(two) as node:
+        log = node.services.communities.find("Work").log
+        await node.call("message.delete", message=log.where("kind = 9")[0].event.id, community="Work")
+    spoil(two.file, lost)
+
+    async with node_of(two) as node:
+        assert (await node.call("repair.run", backup=two.backup, check=True))["rebuilt"]
+
+        assert await work_texts(node) == whole(WAITING)[1:]
+        assert (await node.call("audit.check", community="Work"))["media"] == 0
+    assert not [file for file in two.file.with_suffix(".media").iterdir() if file.is_file()]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("table", ["media", "media_holders"])
+async def test_an_attachment_outlasts_the_loss_of_its_row(two, table):
+    ruin_root(two.file, table)
+
+    async with node_of(two) as node:
+        assert (await node.call("repair.run", check=True))["rebuilt"]
+
+        media, blob = node.services.communities.find("Work").media, sha256(b"notes").hexdigest()
+        assert media.get(blob) and media.holders(blob) == {node.owner.pubkey}
+
+
+@pytest.mark.slow
+async def test_the_owner_is_told_when_later_commands_are_undone(two):
+    async with node_of(two) as node:
+        await node.call("channel.create", name="plans", community="Work")
+        (*_, record) = node.services.communities.find("Work").log.where("kind = 47001")
+        await node.call("channel.edit", channel="general", visibility="private", community="Work")
+    spoil(two.file, f"seq = {record.seq}")
+
+    async with node_of(two) as node:
+        (rebuilt,) = (await node.call("repair.run", check=True))["rebuilt"]
+        assert rebuilt["undone"] == 2 and "whoever they shut out can read again" in rebuilt["text"]
+
+
+@pytest.mark.slow
+async def test_events_beyond_the_damage_are_kept_though_the_index_is_ruined_too(two):
+    async with node_of(two) as node:
+        await node.send("the last", community="Work")
+    with closing(apsw.Connection(str(two.folder / "home" / "node.db"))) as db:
+        db.execute("DELETE FROM positions")  # they are saved only now and then
+    data = two.file.read_bytes()
+    ruin_root(two.file, "by_id")
+    ruin(two.file, data.rindex(b"note 5 hive hive") // PAGE * PAGE)
+
+    async with node_of(two) as node:
+        await node.call("repair.run", check=True)
+        assert (await work_texts(node))[-2:] == [WAITING, "the last"]
 
 
 @pytest.mark.slow

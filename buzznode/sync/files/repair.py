@@ -9,11 +9,13 @@ from tempfile import mkdtemp
 import trio
 
 from buzznode.community.communities import Communities
+from buzznode.community.community import Community
 from buzznode.community.rebuilding import Rebuilder, Rebuilt
 from buzznode.errors import BuzzError
 from buzznode.nostr.event import is_hex32, parse_event
 from buzznode.store.database import Connection, Database, fetch
 from buzznode.store.folders import sync_folder
+from buzznode.store.media import IS_MEDIA_LINK, LINKED_BLOB
 from buzznode.store.salvage import Remains
 from buzznode.sync.files.backup import is_backup, unpack
 from buzznode.sync.files.disk import file_errors, head_of
@@ -64,19 +66,41 @@ async def rebuild(
         rebuilder = await trio.to_thread.run_sync(write)
         async with communities.open_file(new) as community:
             await rebuilder.settle(community)
+            await _list_media_again(community, path.with_suffix(".media"))
         return rebuilder.outcome, _swap(path, new)
 
 
 def _mend_media(new: Path, folder: Path, earlier: Path) -> None:
-    """One that is gone or changed comes from the backup, or is forgotten so that sync fetches it."""
+    """One that is gone or changed comes from the backup, or is forgotten so that sync fetches it.
+
+    One that nothing links to stays gone, since its message may have been deleted after the backup.
+    """
     with closing(Connection(str(new))) as db, db:
+        linked = {blob for (blob,) in fetch(db, f"SELECT {LINKED_BLOB} FROM tags WHERE {IS_MEDIA_LINK}")}
         for (blob,) in fetch(db, "SELECT sha256 FROM media"):
             if not _is_whole(folder, blob):
-                if _is_whole(earlier, blob):
+                if blob in linked and _is_whole(earlier, blob):
                     folder.mkdir(exist_ok=True)
                     shutil.move(earlier / blob, folder / blob)
                 else:
                     fetch(db, "DELETE FROM media WHERE sha256 = ?", blob)
+
+
+async def _list_media_again(community: Community, folder: Path) -> None:
+    """Those whose rows were lost. Whoever first linked to one is taken to have held it."""
+    sql = f"""
+        SELECT {LINKED_BLOB} AS blob, min(seq) FROM tags WHERE {IS_MEDIA_LINK} GROUP BY blob
+        HAVING blob NOT IN (SELECT sha256 FROM media JOIN media_holders USING (sha256))"""
+    for blob, seq in await community.log.db.read(lambda db: fetch(db, sql)):
+        if await trio.to_thread.run_sync(_is_whole, folder, blob):
+            holders = community.media.holders(blob) or [community.log.where("seq = ?", seq)[0].event.pubkey]
+            async with (
+                community.media.receiving() as upload,
+                await trio.open_file(folder / blob, "rb") as file,
+            ):
+                while chunk := await file.read(2**20):
+                    await upload.write(chunk)
+                await community.media.keep(upload, holders, lenient=True)
 
 
 def _is_whole(folder: Path, blob: str) -> bool:

@@ -75,6 +75,9 @@ async def _rebuild(call: Call, community_id: str, backup: Path | None) -> dict[s
         text += f" At least {outcome.lost:,} could not be read"
         text += f", and {outcome.unseen:,} that rest on those stay unseen" * bool(outcome.unseen)
         text += ": sync with a peer, or import a member's export, to get them back."
+    if outcome.undone:
+        text += f" Until then {outcome.undone:,} or more changes to channels and members are undone,"
+        text += " so whoever they shut out can read again: check who is in, and what is private."
     if kept_in:
         text += f" The damaged file is kept in {kept_in}."
     return msgspec.structs.asdict(outcome) | {"community": name, "text": text}
