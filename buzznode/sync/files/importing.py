@@ -33,6 +33,15 @@ from buzznode.sync.sharing import refuse_replica
 
 MANY_EVENTS = 10_000  # enough to pay for starting processes
 _HAS_BLOB = "SELECT 1 FROM media WHERE sha256 = ?"  # a dry run's copy has the rows without the files
+#: In `waiting`, an owner may follow the author, and what would purge something has 0 for its date.
+_AHEAD = """
+    SELECT author, count(*), max(dated) FROM (
+        SELECT (SELECT value FROM names WHERE n = author) AS author, created_at AS dated
+            FROM events NOT INDEXED WHERE seq > ?1 AND created_at > ?2 AND origin = ?3
+        UNION ALL
+        SELECT substr(author, 1, 64), iif(created_at, created_at, CAST(json AS TEXT) ->> 'created_at')
+            FROM waiting WHERE ?4 AND origin = ?3
+    ) WHERE dated > ?2 GROUP BY author ORDER BY 3 DESC LIMIT 5"""
 #: Told how many of how many events have been read.
 OnProgress = Callable[[int, int], Awaitable[None]]
 
@@ -180,7 +189,7 @@ async def _take(
         readable = (c.name if c.may_read(community.owner.pubkey) else "(private)" for c in channels)
         report.vouched, report.adopted = adoption.vouched, sorted(readable)
     await _take_media(community, source, report, keep=with_media)
-    report.warnings += await _skew(community, source, start)
+    report.warnings += await _skew(community, source, start, any_wait=bool(report.waiting))
     return report
 
 
@@ -213,15 +222,14 @@ async def _keep(community: Community, blob: Blob) -> None:
         await community.media.keep(upload, blob.holders, lenient=True)
 
 
-async def _skew(community: Community, source: Source, start: int) -> list[str]:
+async def _skew(community: Community, source: Source, start: int, *, any_wait: bool) -> list[str]:
     """Only a clock that is ahead shows. One that is behind looks like a slow courier."""
     now = int(time.time())
-    sql = "SELECT author, count(*), max(created_at) FROM events NOT INDEXED WHERE seq > ? AND created_at > ?"
-    sql += f" AND origin = {Origin.IMPORTED.value} GROUP BY author ORDER BY 3 DESC LIMIT 5"
-    ahead = await community.log.db.read_in_thread(lambda db: fetch(db, sql, start, now + SKEW_SECONDS))
-    name, keys = directory_of(community).label, community.log.names.values
+    values = (start, now + SKEW_SECONDS, Origin.IMPORTED.value, any_wait)
+    ahead = await community.log.db.read_in_thread(lambda db: fetch(db, _AHEAD, *values))
+    name = directory_of(community).label
     warnings = [
-        f"{count:,} of {name(keys[author])}'s events are dated up to {span(latest - now)} ahead of this"
+        f"{count:,} of {name(author)}'s events are dated up to {span(latest - now)} ahead of this"
         " machine's clock. Check both clocks."
         for author, count, latest in ahead
     ]

@@ -10,6 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 from buzznode.community.checkers import open_checkers
+from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
 from buzznode.nostr.event import encode, serialize
@@ -167,3 +168,14 @@ async def test_a_clock_that_is_ahead_draws_a_warning(tmp_path, monkeypatch):
         assert "written 3 hours ahead" in (await take(bob, quiet))["warnings"][0]
         assert "Ada's events are dated up to 3 hours ahead" in (await take(bob, busy))["warnings"][0]
         assert await bob.texts() == ["from the future"]
+
+
+@pytest.mark.parametrize("kind", [kinds.MESSAGE, kinds.NOTE])
+async def test_so_do_events_that_wait(tmp_path, kind):
+    async with running_node(tmp_path, serve=False) as node:
+        event = Signer().sign(kind, [["h", node.general], ["d", "x"]], "x", int(time.time()) + 3 * 3600 + 60)
+        (tmp_path / "file").write_bytes(encode(node.community.founding) + b"\n" + encode(event))
+
+        report = await take(node, tmp_path / "file")
+
+        assert report["waiting"] == 1 and "dated up to 3 hours ahead" in report["warnings"][0]
