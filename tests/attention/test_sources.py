@@ -249,3 +249,9 @@ async def test_a_damaged_watch_is_shown_never_runs_and_can_be_removed(folder, cl
         await rig.call("attention.remove", agent="Scout", watch="bad")
         assert (await rig.call("attention.list"))[0]["damaged"] == {}
         assert rig.services.db.rows("SELECT id FROM watches") == []
+
+
+async def test_one_turn_takes_65536_characters_and_says_how_many_more_there_were(rig):
+    await feed(rig, "é" * 65_536, "é" * 65_537)
+
+    assert outputs(rig) == ["é" * 65_536, "é" * 65_536 + " [cut: 1 more characters]"]

@@ -1,8 +1,11 @@
 """Stated limits on how much goes on at once, or is given back. test_stated_limits.py has the sizes."""
 
+from types import SimpleNamespace
+
 import pytest
 import trio
 
+from buzznode.agents.activity import Transcript
 from buzznode.nostr.itemset import ItemSet
 from buzznode.nostr.negentropy import Initiator
 from buzznode.relay.websocket import SocketClosed
@@ -84,3 +87,14 @@ def test_only_the_first_32_terms_of_a_search_count():
         return match_expression(" ".join(f"w{number}" for number in range(terms)))
 
     assert expression(31) != expression(32) == expression(33)
+
+
+@pytest.mark.parametrize("number", [2000, 2001, 2100])
+def test_a_transcript_is_cut_at_2000_items(number):
+    transcript = Transcript(SimpleNamespace(doing=""))
+    for each in range(number):
+        transcript.observe({"sessionUpdate": "tool_call", "toolCallId": each, "title": str(each)})
+    transcript.observe({"sessionUpdate": "tool_call_update", "toolCallId": 1999, "status": "completed"})
+
+    assert transcript.items[1999] == {"type": "tool", "title": "1999", "status": "completed"}
+    assert [item["type"] for item in transcript.items[2000:]] == ["note"] * (number > 2000)

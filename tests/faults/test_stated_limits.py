@@ -280,6 +280,26 @@ async def plugins_wake(scene, size):
     await scene.node.runner.wake(scene.tool.agent, scene.node.community, source="plugin", text=text(size))
 
 
+@limit(65_535)
+async def memory_entry(scene, size):
+    """With its name, as JSON."""
+    slug = f"mem/{fresh()}"
+    await scene.tool("mem_set", slug=slug, text=text(size - len(encode({"slug": slug, "value": ""}))))
+
+
+@limit(MIB)
+async def attention_in_all(scene, size):
+    """As JSON, with their names."""
+    await scene.attentive()
+    (shelf,) = scene.node.services.attention.book.shelves.values()
+    for name in list(shelf.interests):
+        await scene.call("attention.remove_interest", agent="Quill", interest=name)
+    interests = {f"i{number}": text(16 * KIB) for number in range(63)} | {"last": ""}
+    interests["last"] = text(size - len(encode([interests, []])))
+    for name, instructions in interests.items():
+        await scene.tool("interest_set", id=name, instructions=instructions, **ABSENT)
+
+
 @limit(16 * KIB)
 async def interest_instructions(scene, size):
     await scene.attentive()

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
 from buzznode.nostr import kinds
-from buzznode.sync.hosted import history
+from buzznode.sync.hosted import history, listening
 from buzznode.sync.hosted.joining import parse_address
 from tests.support.hosted_buzz import Cut, hosted_buzz
 from tests.support.hosted_rules import Key
@@ -207,6 +207,22 @@ async def test_many_channels_are_heard_within_the_limit_on_frames(scene, buzz):
     channels = [buzz.channel(scene.grace, f"c{n}") for n in range(55)]
     async with scene.node(serve=True) as node:
         said = [buzz.say(scene.grace, channel, "hello") for channel in channels]
+        await node.eventually(lambda: all(map(node.community.log.get, said)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [3, 4])
+async def test_channels_past_those_heard_live_are_pulled_at_each_connection(scene, buzz, monkeypatch, number):
+    assert listening.MAX_LIVE_CHANNELS == 1000
+    monkeypatch.setattr(listening, "MAX_LIVE_CHANNELS", 3)
+    channels = [buzz.channel(scene.grace, f"c{n}") for n in range(number - 1)] + [scene.general]
+    async with scene.node(serve=True) as node:
+        await node.eventually(lambda: node.link.state == "live")
+        said = [buzz.say(scene.grace, channel, "hello") for channel in channels]
+        await node.eventually(lambda: sum(bool(node.community.log.get(each)) for each in said) >= 3)
+        heard = [bool(node.community.log.get(each)) for each in said]
+        assert sum(heard) == 3 and heard[-1]  # one that she has joined comes first
+    async with scene.node(serve=True) as node:
         await node.eventually(lambda: all(map(node.community.log.get, said)))
 
 

@@ -195,6 +195,19 @@ async def test_a_long_history_waits_until_its_recipient_has_written(tmp_path, mo
         assert written <= history(bo)
 
 
+@pytest.mark.slow
+async def test_an_attachment_of_just_8_mib_travels(tmp_path):
+    async with team_in(tmp_path) as team:
+        _, ada, bo = await pair(team)
+        for extra in (0, 1):
+            (file := tmp_path / f"{extra}.bin").write_bytes(b"\1" * (8 * 2**20 + extra))
+            sent = await ada.call("message.send", channel="general", text="a dump", files=[str(file)])
+            assert bool(sent.get("warning")) == bool(extra)
+        await sync(ada, bo, ada, bo)
+
+        assert bo.community.log.db.rows("SELECT size FROM media") == [(8 * 2**20,)]
+
+
 async def test_both_ends_are_told_of_an_attachment_that_is_too_large(tmp_path):
     async with team_in(tmp_path) as team:
         _, ada, bo = await pair(team)
