@@ -49,16 +49,6 @@ class Filter(msgspec.Struct, kw_only=True):
             _has_any(event, name, values, index) for name, values in self.tags.items()
         )
 
-    def to_json(self) -> dict[str, Any]:
-        fields = msgspec.structs.asdict(self)
-        fields["#h"] = fields.pop("channels")
-        fields |= {f"#{name}": values for name, values in fields.pop("tags").items()}
-        return {
-            name: value if isinstance(value, int | str) else sorted(value)
-            for name, value in fields.items()
-            if value is not None
-        }
-
 
 def _has_any(event: Event, name: str, values: Collection[str], index: TagIndex | None) -> bool:
     if index is not None:

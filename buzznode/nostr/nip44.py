@@ -66,11 +66,6 @@ def _unpack(payload: str) -> bytes | None:
     return data[1:] if len(data) in _DECODED_LENGTHS and data.startswith(_VERSION) else None
 
 
-def is_payload(payload: str) -> bool:
-    """Whether this has the form of encrypted text, which is all that a relay can tell."""
-    return _unpack(payload) is not None
-
-
 def decrypt(key: bytes, payload: str) -> str:
     data = _unpack(payload)
     if data is None:

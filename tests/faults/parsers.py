@@ -74,9 +74,7 @@ async def relay_frames(world, data):
 
 @target(*_FILTERS)
 async def filters(world, data):
-    wanted = parse_filter(frames.decode(data))
-    wanted.matches(_EVENT, None)
-    assert parse_filter(wanted.to_json()) == wanted
+    parse_filter(frames.decode(data)).matches(_EVENT, None)
 
 
 _IN_CHANNEL = [["h", "$c"], ["e", "$m", "", "reply"], ["p", "$a"], ["ms", "5"], ["hops", "1"]]

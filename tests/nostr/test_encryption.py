@@ -4,7 +4,7 @@ import pytest
 
 from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
-from buzznode.nostr import engram, nip44
+from buzznode.nostr import engram
 
 AGENT, OWNER, STRANGER = Signer(), Signer(), Signer()
 
@@ -12,7 +12,7 @@ AGENT, OWNER, STRANGER = Signer(), Signer(), Signer()
 @pytest.mark.parametrize(("text", "count"), [("a", 1), ("\0", 33), ("🐝", 99), ("x", 65535)])
 def test_only_the_two_sides_can_read(text, count):
     payload = AGENT.encrypt(OWNER.pubkey, text * count)
-    assert nip44.is_payload(payload) and payload != AGENT.encrypt(OWNER.pubkey, text * count)
+    assert payload != AGENT.encrypt(OWNER.pubkey, text * count)
     assert OWNER.decrypt(AGENT.pubkey, payload) == AGENT.decrypt(OWNER.pubkey, payload) == text * count
     with pytest.raises(BuzzError, match="another key"):
         STRANGER.decrypt(AGENT.pubkey, payload)
@@ -32,7 +32,6 @@ def test_a_bad_peer_is_named(peer):
 
 @pytest.mark.parametrize("payload", ["", "hello", "é" * 132, "A" * 132, "Ag" + "A" * 90000], ids=range(5))
 def test_other_text_is_not_a_payload(payload):
-    assert not nip44.is_payload(payload)
     with pytest.raises(BuzzError, match="not a NIP-44"):
         AGENT.decrypt(OWNER.pubkey, payload)
 

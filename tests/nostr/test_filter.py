@@ -28,9 +28,7 @@ EVENT = Signer(b"\x01" * 32).sign(7, [["e", "one", "two"], ["P", "key"], ["t"]],
     ],
 )
 def test_matching(fields, matches):
-    parsed = parse_filter(fields)
-    assert parsed.matches(EVENT, "general") == matches
-    assert parse_filter(parsed.to_json()) == parsed
+    assert parse_filter(fields).matches(EVENT, "general") == matches
 
 
 @pytest.mark.parametrize(
