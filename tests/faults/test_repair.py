@@ -311,3 +311,19 @@ def test_the_commands_lead_from_the_fault_to_its_end(tmp_path):
 
         assert node.texts() == ["kept"]
         assert node.run("db", "repair").stdout == "Nothing needed repair.\n"
+
+
+@pytest.mark.slow
+async def test_a_lost_mention_that_comes_back_without_its_answer_runs_no_second_turn(two):
+    async with node_of(two, serve=True) as node:
+        await node.wake_in(two.mention, "answered")
+        mention = node.services.communities.find("Work").log.get(two.mention)
+    (copy := two.folder / "mention.jsonl").write_bytes(mention.json)
+    spoil(two.file, f"kind = 9 AND seq >= {mention.seq}")
+    async with node_of(two) as node:
+        assert (await node.call("repair.run", check=True))["rebuilt"][0]["lost"] == 2
+
+    async with node_of(two, serve=True) as node:
+        assert (await node.call("db.import", path=str(copy), community="Work"))["new"] == 1
+        assert await node.call("wake.settle", community="Work") == []
+        assert (len(node.wakes(two.mention)), await work_texts(node)) == (1, whole(WAITING))
