@@ -15,6 +15,7 @@ import msgspec
 import trio
 
 from buzznode.community.check import should_show
+from buzznode.community.closures import Closures
 from buzznode.community.community import Community
 from buzznode.community.replication import replicate
 from buzznode.community.shape import tagged_channel
@@ -40,7 +41,7 @@ class Rebuilt(msgspec.Struct):
     from_backup: int = 0  # of those
     lost: int = 0
     unseen: int = 0  # until what they rest on comes back
-    undone: int = 0  # commands that counted, and do not until then
+    reopens: bool = False  # whether someone can read what they had been shut out of
 
 
 class Rebuilder:
@@ -53,6 +54,7 @@ class Rebuilder:
         self._at_least = at_least
         self._names: dict[int, str] = {}
         self._unplaced: list[Event] = []
+        self._closures = Closures()
 
     def write(self, path: Path) -> None:
         """Blocks, in one of trio's threads."""
@@ -72,8 +74,8 @@ class Rebuilder:
                     self._write_page(Transaction(db, names, {}), start, min(start + _PAGE - 1, last), ordered)
                 self._copy_small_tables(db)
 
-    async def settle(self, community: Community) -> None:
-        """Make the new log agree with the state that it now gives."""
+    async def settle(self, community: Community, exported: Sequence[Event]) -> None:
+        """Make the new log agree with the state that it now gives, with these commands and order records."""
         log, state = community.log, community.state
         applied = None if community.replica else community.control.fold.applied
 
@@ -91,7 +93,9 @@ class Rebuilder:
         await log.change(show_what_counts)
         await community.control.refresh(list(state.channels))
         if not community.replica:
+            await replicate(community, exported, Origin.IMPORTED)
             self.outcome.unseen += (await replicate(community, self._unplaced, Origin.IMPORTED)).waiting
+            self.outcome.reopens = not self._closures.hold_in(community)
 
     def _ordered(self, last: int) -> set[str]:
         """The order records that still connect, and their commands. The others must wait, as if just come."""
@@ -114,6 +118,8 @@ class Rebuilder:
             if entry and entry.event.created_at:
                 outcome.kept += 1
                 outcome.from_backup += source > 0
+                if entry.state != PURGED:
+                    self._closures.note(entry, is_current=not source)
                 if entry.event.kind not in kinds.CONTROL or entry.event.id in ordered or self._is_replica:
                     received_at = entry.received_at
                     transaction.append([entry])
@@ -127,7 +133,6 @@ class Rebuilder:
                         continue
                 else:
                     self._unplaced.append(entry.event)
-                    outcome.undone += entry.event.kind in kinds.COMMANDS and entry.state == SHOWN
             transaction.append([_bodiless(os.urandom(32), self._relay, kinds.SYSTEM_MESSAGE, 0, None)])
 
     @property

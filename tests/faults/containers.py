@@ -203,7 +203,7 @@ async def damaged_communities(world, data):
             async with _opened(home) as services:
                 node = LocalNode(services, home.path)
                 await node.call("node.status")
-                if faults := (await node.call("repair.run", check=True))["faults"]:
+                if faults := (await node.call("repair.run", check=True, allow_reopening=True))["faults"]:
                     assert "upgrade buzznode" in faults[0]["text"], faults
                 else:
                     await node.call("audit.check")

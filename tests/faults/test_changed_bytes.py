@@ -34,7 +34,7 @@ async def test_status_returns_and_a_repair_mends_it(home, change):
 
     async with running_node(home.parent, serve=False) as node:
         assert "`buzznode db repair` rebuilds it" in (await node.call("node.status"))["fault"]
-        assert not (await node.call("repair.run", check=True))["faults"]
+        assert not (await node.call("repair.run", check=True, allow_reopening=True))["faults"]
         await node.call("audit.check")
 
 
@@ -51,7 +51,7 @@ async def test_a_changed_name_is_named_at_the_next_write(home):
     async with running_node(home.parent, serve=False) as node:
         with pytest.raises(BuzzError, match="db repair"):
             await node.send("refused")
-        await node.call("repair.run", check=True)
+        await node.call("repair.run", check=True, allow_reopening=True)
         await node.send("taken")
         await node.call("audit.check")
 

@@ -8,7 +8,11 @@ from types import SimpleNamespace
 import apsw
 import pytest
 
+from buzznode.chat import channels
+from buzznode.chat.member import Member
+from buzznode.custody.signer import Signer
 from buzznode.errors import BuzzError
+from buzznode.nostr import kinds
 from tests.faults.scene import rows, watched_node
 from tests.faults.test_damage import PAGE, ruin
 from tests.support.node import on_request, reply, running_node
@@ -224,16 +228,57 @@ async def test_an_attachment_outlasts_the_loss_of_its_row(two, table):
 
 
 @pytest.mark.slow
-async def test_the_owner_is_told_when_later_commands_are_undone(two):
+@pytest.mark.parametrize(
+    "lost",
+    [
+        "seq = {record}",  # an earlier order record
+        "seq = {record} OR kind IN (13534, 39000, 39002)",  # and every view
+        "seq > {head} AND kind IN (47001, 9002, 9031, 9001, 9005)",  # the change itself
+    ],
+)
+@pytest.mark.parametrize("change", ["private", "off the roster", "out of a channel", "admin's deletion"])
+async def test_a_repair_opens_nothing_that_was_closed(two, change, lost):
     async with node_of(two) as node:
-        await node.call("channel.create", name="plans", community="Work")
-        (*_, record) = node.services.communities.find("Work").log.where("kind = 47001")
-        await node.call("channel.edit", channel="general", visibility="private", community="Work")
-    spoil(two.file, f"seq = {record.seq}")
+        work, guest = node.services.communities.find("Work"), Signer()
+        me, general = Member(work, node.owner), next(iter(work.state.channels))
+        await me.publish(kinds.ROSTER_ADD, [["p", guest.pubkey]])
+        plans = await channels.create(me, "plans", visibility="private")
+        await channels.add_member(me, plans, guest.pubkey)
+        await work.publish(rude := guest.sign(kinds.MESSAGE, [["h", general]], "rude"))
+        await channels.create(me, "other")
+        record, head = work.log.where("kind = 47001 ORDER BY seq")[-1].seq, work.log.head
+        kind, tags = {
+            "private": (kinds.CHANNEL_EDIT, [["h", general], ["visibility", "private"]]),
+            "off the roster": (kinds.ROSTER_REMOVE, [["p", guest.pubkey]]),
+            "out of a channel": (kinds.CHANNEL_REMOVE, [["h", plans.id], ["p", guest.pubkey]]),
+            "admin's deletion": (kinds.MODERATE, [["h", general], ["e", rude.id]]),
+        }[change]
+        await me.publish(kind, tags)
+        state, export = work.state, str(two.folder / "export.db")
+        await node.call("db.export", path=export, member=node.owner.pubkey, community="Work")
+    spoil(two.file, lost.format(record=record, head=head))
 
     async with node_of(two) as node:
-        (rebuilt,) = (await node.call("repair.run", check=True))["rebuilt"]
-        assert rebuilt["undone"] == 2 and "whoever they shut out can read again" in rebuilt["text"]
+        with pytest.raises(BuzzError, match="Work is left as it was"):
+            await node.call("repair.run", check=True)
+        assert two.id in node.services.communities.set_aside
+
+        (rebuilt,) = (await node.call("repair.run", backup=export))["rebuilt"]
+
+        assert not rebuilt["reopens"] and node.services.communities.find("Work").state == state
+        assert "rude" not in await work_texts(node) or change != "admin's deletion"
+        await node.call("audit.check", community="Work")
+
+
+@pytest.mark.slow
+async def test_the_owner_may_let_a_repair_open_what_was_closed(two):
+    async with node_of(two) as node:
+        await node.call("channel.edit", channel="general", visibility="private", community="Work")
+    spoil(two.file, "kind = 9002")
+
+    async with node_of(two) as node:
+        (rebuilt,) = (await node.call("repair.run", check=True, allow_reopening=True))["rebuilt"]
+        assert "shut out can read again" in rebuilt["text"]
 
 
 @pytest.mark.slow
@@ -306,7 +351,7 @@ def test_the_commands_lead_from_the_fault_to_its_end(tmp_path):
 
         for command in ("status", "doctor"):
             assert "`buzznode db repair` rebuilds it" in node.run(command).stdout
-        assert "is not a buzznode backup" in node.run("db", "repair", "stderr", status=1).stderr
+        assert "is neither a buzznode export" in node.run("db", "repair", "stderr", status=1).stderr
         assert "Rebuilt Ada" in node.run("db", "repair", "backup.zip").stdout
 
         assert node.texts() == ["kept"]

@@ -108,11 +108,12 @@ def _describe_repair(done: dict[str, Any]) -> str:
 
 
 @command.command()
-@click.argument("backup", required=False)
+@click.argument("file", required=False)
+@click.option("--allow-reopening", is_flag=True, help="Go on even if a lost change had shut someone out.")
 @json_option
-def repair(backup: str | None) -> None:
-    """Check every community, and rebuild a damaged one from what is left of it and from BACKUP."""
-    done = call("repair.run", backup=backup and local_path(backup), check=True)
+def repair(file: str | None, allow_reopening: bool) -> None:
+    """Check every community, and rebuild a damaged one from what is left and from a backup or an export."""
+    done = call("repair.run", backup=file and local_path(file), check=True, allow_reopening=allow_reopening)
     show(done, _describe_repair)
     if done["faults"]:
         raise BuzzError("\n".join(fault["text"] for fault in done["faults"]))

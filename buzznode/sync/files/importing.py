@@ -71,7 +71,7 @@ async def import_file(
     communities: Communities, selected: Community, path: Path, on_progress: OnProgress, *, dry_run: bool
 ) -> Imported:
     """`selected` matters only for history that names no community."""
-    with closing(await trio.to_thread.run_sync(_open, path)) as source:
+    with closing(await trio.to_thread.run_sync(open_source, path)) as source:
         if not dry_run:
             return await import_source(communities, source, on_progress, selected)
         here, founding = _destination(communities, source, selected)
@@ -94,7 +94,7 @@ async def import_source(
     return report
 
 
-def _open(path: Path) -> Source:
+def open_source(path: Path) -> Source:
     head = head_of(path)
     if head and archive.MAGIC.startswith(head[: len(archive.MAGIC)]):
         with file_errors("read", path):

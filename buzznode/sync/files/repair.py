@@ -12,13 +12,15 @@ from buzznode.community.communities import Communities
 from buzznode.community.community import Community
 from buzznode.community.rebuilding import Rebuilder, Rebuilt
 from buzznode.errors import BuzzError
-from buzznode.nostr.event import is_hex32, parse_event
+from buzznode.nostr import kinds
+from buzznode.nostr.event import Event, is_hex32, parse_event
 from buzznode.store.database import Connection, Database, fetch
 from buzznode.store.folders import sync_folder
 from buzznode.store.media import IS_MEDIA_LINK, LINKED_BLOB
 from buzznode.store.salvage import Remains
 from buzznode.sync.files.backup import is_backup, unpack
 from buzznode.sync.files.disk import file_errors, head_of
+from buzznode.sync.files.importing import open_source
 
 #: The highest `seq` of a community's log that anything in node.db names.
 _HIGHEST_SEQ = """
@@ -38,11 +40,14 @@ _HIGHEST_SEQ = """
 
 
 async def rebuild(
-    db: Database, communities: Communities, community_id: str, backup: Path | None
+    db: Database, communities: Communities, community_id: str, file: Path | None, *, may_reopen: bool
 ) -> tuple[Rebuilt, Path | None]:
-    """For one that is set aside. Also returns the folder to which its old file has gone, if it had one."""
-    if backup and not is_backup(head_of(backup)):
-        raise BuzzError(f"{backup} is not a buzznode backup")
+    """For one that is set aside. Also returns the folder to which its old file has gone, if it had one.
+
+    `file` is this node's backup, or any member's export.
+    """
+    backup = file if file and is_backup(head_of(file)) else None
+    exported = await trio.to_thread.run_sync(_control_in, file, community_id) if file and not backup else []
     path, relay = communities.path_of(community_id), communities.relay
     founding = parse_event(db.value("SELECT founding FROM communities WHERE id = ?", community_id))
     at_least = await db.read(lambda connection: fetch(connection, _HIGHEST_SEQ, community_id)[0][0])
@@ -65,9 +70,23 @@ async def rebuild(
 
         rebuilder = await trio.to_thread.run_sync(write)
         async with communities.open_file(new) as community:
-            await rebuilder.settle(community)
+            await rebuilder.settle(community, exported)
+            if rebuilder.outcome.reopens and not may_reopen:
+                raise BuzzError(
+                    f"{communities.set_aside[community_id].name} is left as it was: a change to its channels"
+                    " or members cannot be read, and without it someone could read what they were shut out"
+                    " of. Give a later backup, or an export that another member has made for you",
+                    in_terminal="if there is neither, add --allow-reopening",
+                )
             await _list_media_again(community, path.with_suffix(".media"))
         return rebuilder.outcome, _swap(path, new)
+
+
+def _control_in(export: Path, community_id: str) -> list[Event]:
+    with closing(open_source(export)) as source:
+        if source.community != community_id:
+            raise BuzzError(f"{export} is neither a backup nor an export of the damaged community")
+        return [event for batch in source.batches() for event in batch if event.kind in kinds.CONTROL]
 
 
 def _mend_media(new: Path, folder: Path, earlier: Path) -> None:

@@ -29,7 +29,9 @@ async def faults(call: Call) -> list[Fault]:
 
 
 @operation
-async def run(call: Call, backup: str | None = None, check: bool = False) -> dict[str, Any]:
+async def run(
+    call: Call, backup: str | None = None, check: bool = False, allow_reopening: bool = False
+) -> dict[str, Any]:
     """Mend all of `faults`. With `check`, look for damage in the open communities too."""
     from buzznode.web.api.db import full_path
 
@@ -41,7 +43,8 @@ async def run(call: Call, backup: str | None = None, check: bool = False) -> dic
         unmendable = await _find_damage(call) if check else []
         for community_id, aside in list(node.communities.set_aside.items()):
             if aside.is_damaged:
-                rebuilt.append(await _rebuild(call, community_id, full_path(backup) if backup else None))
+                file = full_path(backup) if backup else None
+                rebuilt.append(await _rebuild(call, community_id, file, allow_reopening))
         reset = await reset_damaged_settings(node.db)
     node.runner.changes.notify("community", "")
     return {"rebuilt": rebuilt, "settings": reset, "faults": [*unmendable, *await faults(call)]}
@@ -62,22 +65,21 @@ async def _find_damage(call: Call) -> list[Fault]:
     return in_use
 
 
-async def _rebuild(call: Call, community_id: str, backup: Path | None) -> dict[str, Any]:
+async def _rebuild(call: Call, community_id: str, file: Path | None, may_reopen: bool) -> dict[str, Any]:
     from buzznode.sync.files.repair import rebuild
 
     communities = call.node.communities
     name = communities.set_aside[community_id].name
-    outcome, kept_in = await rebuild(call.node.db, communities, community_id, backup)
+    outcome, kept_in = await rebuild(call.node.db, communities, community_id, file, may_reopen=may_reopen)
     await _reopen(call, community_id)
-    from_backup = f", {outcome.from_backup:,} of them from the backup" * bool(backup)
+    from_backup = f", {outcome.from_backup:,} of them from the backup" * bool(outcome.from_backup)
     text = f"Rebuilt {name} with {outcome.kept:,} events{from_backup}."
     if outcome.lost or outcome.unseen:
         text += f" At least {outcome.lost:,} could not be read"
         text += f", and {outcome.unseen:,} that rest on those stay unseen" * bool(outcome.unseen)
         text += ": sync with a peer, or import a member's export, to get them back."
-    if outcome.undone:
-        text += f" Until then {outcome.undone:,} or more changes to channels and members are undone,"
-        text += " so whoever they shut out can read again: check who is in, and what is private."
+    if outcome.reopens:
+        text += " Some who were shut out can read again: check who is in, and what is private."
     if kept_in:
         text += f" The damaged file is kept in {kept_in}."
     return msgspec.structs.asdict(outcome) | {"community": name, "text": text}
