@@ -10,6 +10,7 @@ from buzznode.agents.activity import Activity
 from buzznode.agents.registry import Agent
 from buzznode.store.database import Database
 from buzznode.store.settings import put_setting, read_setting
+from buzznode.wording import plural
 
 
 class Spending(msgspec.Struct):
@@ -50,7 +51,7 @@ class Budgets:
         """Why the agent may start no turn now, if so."""
         spent, config = self.spending(agent.pubkey), agent.config
         if spent.turns >= config.daily_turns:
-            return f"{config.name} has used its daily budget of {config.daily_turns} turns."
+            return f"{config.name} has used its daily budget of {plural(config.daily_turns, 'turn')}."
         if spent.usd >= config.daily_usd and spent.usd:
             return f"{config.name} has spent ${spent.usd:.2f} of its daily budget of ${config.daily_usd:.2f}."
         return None

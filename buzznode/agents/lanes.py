@@ -23,6 +23,7 @@ from buzznode.agents.wakes import MENTION_LANE, NODE_FAULT, Wake
 from buzznode.community.community import Community
 from buzznode.errors import BuzzError
 from buzznode.tasks import contained, seconds_until
+from buzznode.wording import plural
 
 PARALLEL_LANES = 8  # for each agent, beside its mention lane
 MAX_IDLE_PROCESSES = 12  # a coding agent's process takes a few hundred MB
@@ -188,7 +189,8 @@ class Lanes:
         elif reason := unanswered_sender(runtime, wake, agent, community):
             runtime.wakes.move(wake, "held", reason, "sender")
         elif wake.hops >= limit:
-            reason = f"Paused at the hop limit: agents have taken {wake.hops} turns since a person spoke."
+            taken = plural(wake.hops, "turn")
+            reason = f"Paused at the hop limit: agents have taken {taken} since a person spoke."
             runtime.wakes.move(wake, "held", reason, "hops")
         elif reason := runtime.budgets.exhausted(agent):
             wake.not_before = next_midnight()

@@ -4,6 +4,7 @@ import msgspec
 
 from buzznode.agents.wakes import Wake
 from buzznode.nostr.event import Event
+from buzznode.wording import plural
 
 SOURCE = "attention"
 
@@ -45,7 +46,7 @@ class Delivery(msgspec.Struct, kw_only=True, omit_defaults=True):
     @property
     def summary(self) -> str:
         if self.events:
-            return f"{len(self.events)} event{'s' * (len(self.events) > 1)}"
+            return plural(len(self.events), "event")
         return self.notice or self.output.strip()[:200] or "The timer fell due."
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from buzznode.cli.output import counted
+from buzznode.wording import plural
 
 _LISTED_PROBLEMS = 20
 _LOG_EVERY = 100_000
@@ -40,16 +40,16 @@ def joined_line(community: str) -> str:
 def describe_import(report: dict[str, Any]) -> str:
     name, problems = report["community"], report["problems"]
     counts = ", ".join(f"{report[key]:,} {key}" for key in ("new", "known", "waiting", "refused"))
-    lines = [f"{name}: {counts}" + (f"; {counted(report['media'], 'attachment')}" if report["media"] else "")]
+    lines = [f"{name}: {counts}" + (f"; {plural(report['media'], 'attachment')}" if report["media"] else "")]
     lines += [f"  {count:,} waiting: {reason}" for reason, count in report["waiting_for"].items()]
     lines += [f"  {count:,} refused: {reason}" for reason, count in report["refused_for"].items()]
     lines += [f"  {problem}" for problem in problems[:_LISTED_PROBLEMS]]
     if len(problems) > _LISTED_PROBLEMS:
         lines.append("  and more, of which --json lists the first 100")
     if report["vouched"]:
-        lines.append(f"You vouch for {counted(report['vouched'], 'author')}, who do not become members.")
+        lines.append(f"You vouch for {plural(report['vouched'], 'author')}, who do not become members.")
     if report["adopted"]:
-        lines.append(f"Adopted {counted(len(report['adopted']), 'channel')}.")
+        lines.append(f"Adopted {plural(len(report['adopted']), 'channel')}.")
     if report["dry_run"]:
         lines.append(f"Nothing was changed{f'; {name} would be a new community here' * report['joined']}.")
     elif report["joined"]:

@@ -50,10 +50,6 @@ def warn(warnings: list[str]) -> None:
         say(f"warning: {warning}", err=True)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def block(text: str) -> str:
     """Marked on every line, so that it cannot pass for the command's own output."""
     return indent(text or "(none)", "  | ", lambda line: True)

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from buzznode.agents.policy import command_words
 from buzznode.web import assets
+from buzznode.wording import plural
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -24,10 +25,6 @@ def render(template: str, /, **context: Any) -> Markup:
 def compile_ahead(*templates: str) -> None:
     for template in templates:
         _environment().get_template(template)
-
-
-def plural(count: int, one: str, many: str | None = None) -> str:
-    return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
 def clock(at: float) -> str:

@@ -1,6 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from buzznode.chat import channels
+from buzznode.chat.member import Member
 from tests.support.browser import composer, message, send
 from tests.support.ui_scene import add_person, say
 
@@ -58,6 +60,30 @@ def test_a_message_written_offline_is_sent_once_from_wherever_the_owner_has_gone
     assert sorted(site.texts()) == ["@Priya second.", "a reply", "a thread", "first"]
     assert site.texts(community="Work") == []
     expect(composer(browser.open(f"{site.url}/chat/general"))).to_have_value("long " * 14_000)
+
+
+@pytest.mark.slow
+def test_a_waiting_message_can_be_copied_once_its_channel_is_archived(site, browser):
+    browser.expect_errors(NO_NODE)
+    browser.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page = browser.in_general(site)
+    browser.context.route("**/api/compose.send*", lambda route: route.abort("connectionrefused"))
+    send(page, "a long thought")
+    page.wait_for_function("() => Object.values(localStorage).join().includes('waiting')")
+    page.close()
+    browser.context.unroute("**/api/compose.send*")
+    site.run(
+        channels.update,
+        Member(site.community, site.owner),
+        site.community.state.channels[site.general],
+        archived="true",
+    )
+
+    page = browser.open(f"{site.url}/chat/general")
+    page.get_by_role("button", name="Copy it").click()
+
+    page.get_by_text("Copied").wait_for()
+    assert page.evaluate("navigator.clipboard.readText()") == "a long thought"
 
 
 def test_many_tabs_share_one_stream_and_outlive_its_holder(site, browser):

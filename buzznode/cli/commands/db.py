@@ -13,8 +13,9 @@ from buzznode.cli.asking import file_passphrase
 from buzznode.cli.base import Group, json_option, selected_home
 from buzznode.cli.client import call
 from buzznode.cli.import_report import describe_import, progress
-from buzznode.cli.output import counted, show, warn
+from buzznode.cli.output import show, warn
 from buzznode.errors import BuzzError
+from buzznode.wording import plural
 
 
 @click.group("db", cls=Group)
@@ -23,14 +24,14 @@ def command() -> None:
 
 
 def _describe_export(done: dict[str, Any]) -> str:
-    contents = f"{counted(done['events'], 'event')} and {counted(done['media'], 'attachment')}"
+    contents = f"{plural(done['events'], 'event')} and {plural(done['media'], 'attachment')}"
     lines = [f"Wrote {contents} of {done['community']} to {done['path']}"]
     if done["private_channels"]:
         lines.append(
             f"It is not encrypted, and holds private channels: {', '.join(done['private_channels'])}"
         )
     if done["media_left_out"]:
-        lines.append(f"JSON Lines has no place for its {counted(done['media_left_out'], 'attachment')}.")
+        lines.append(f"JSON Lines has no place for its {plural(done['media_left_out'], 'attachment')}.")
     return "\n".join(lines)
 
 
@@ -69,7 +70,7 @@ def _describe_exchange(done: dict[str, Any]) -> str:
     lines = [f"From {each['sender']} in {describe_import(each['report'])}" for each in done["received"]]
     lines = lines or ["There was nothing new for you."]
     for sent in done["sent"]:
-        lines.append(f"For {sent['member']} in {sent['community']}: {counted(sent['events'], 'event')}")
+        lines.append(f"For {sent['member']} in {sent['community']}: {plural(sent['events'], 'event')}")
     return "\n".join(lines)
 
 
@@ -94,8 +95,8 @@ def check() -> None:
     show(
         call("audit.check"),
         lambda found: (
-            f"Sound: {counted(found['events'], 'event')}, {counted(found['signatures'], 'signature')},"
-            f" {counted(found['channels'], 'channel')}, {counted(found['media'], 'attachment')}."
+            f"Sound: {plural(found['events'], 'event')}, {plural(found['signatures'], 'signature')},"
+            f" {plural(found['channels'], 'channel')}, {plural(found['media'], 'attachment')}."
         ),
     )
 
@@ -120,7 +121,7 @@ def repair(file: str | None, allow_reopening: bool) -> None:
 
 
 def _contents(summary: dict[str, Any]) -> str:
-    return f"{', '.join(summary['communities'])}, with {counted(summary['agents'], 'agent')}"
+    return f"{', '.join(summary['communities'])}, with {plural(summary['agents'], 'agent')}"
 
 
 @command.command()

@@ -4,8 +4,9 @@ import click
 
 from buzznode.cli.base import Command, json_option
 from buzznode.cli.client import call
-from buzznode.cli.output import counted, show, table
+from buzznode.cli.output import show, table
 from buzznode.cli.peers import incoming_rows, state_line
+from buzznode.wording import plural
 
 _WAITING = [("approvals", "request", "approvals"), ("held", "wake", "wakes"), ("drafts", "draft", "drafts")]
 
@@ -18,19 +19,19 @@ def command() -> None:
 
 
 def _as_text(status: dict[str, Any]) -> str:
-    size = "not open" if status["events"] is None else counted(status["events"], "event")
+    size = "not open" if status["events"] is None else plural(status["events"], "event")
     rows = [
         ("node", f"running at {status['url']}" if status["running"] else "not running (buzznode up)"),
         ("home", status["home"]),
         ("you", ", ".join(filter(None, [status["name"], status["npub"]]))),
         ("keys", f"under the {status['protection']}"),
-        ("community", f"{status['community']}, {size}, {counted(status['agents'], 'agent')} of yours"),
+        ("community", f"{status['community']}, {size}, {plural(status['agents'], 'agent')} of yours"),
         ("relay", status["relay"]),
         ("version", f"{status['version']}, SQLite {status['sqlite']}"),
     ]
     rows += [("fault", fault) for fault in (status["fault"] or "").splitlines()]
     rows += [
-        ("waiting", f"{counted(status[key], noun)} (buzznode {listing})")
+        ("waiting", f"{plural(status[key], noun)} (buzznode {listing})")
         for key, noun, listing in _WAITING
         if status[key]
     ]

@@ -79,7 +79,8 @@ export class Letters {
       this.amend(letter, { state: isUnreachable ? "waiting" : "returned" });
       if (isUnreachable) return false;
       if (senders.has(this.place)) report(error);
-      else toast(`Your message to ${letter.title} was not sent, and is kept there. ${/** @type {Error} */ (error).message}`, "error");
+      // Its channel may have been archived or deleted, and have no composer to go back to.
+      else toast(`Your message to ${letter.title} was not sent: ${/** @type {Error} */ (error).message}`, "error", letter.text);
     }
     return true;
   }
