@@ -30,7 +30,7 @@ from buzznode.store.identity import Identity, put_identity, read_identity
 from buzznode.store.keys import Keys
 from buzznode.store.settings import put_setting, read_setting
 from buzznode.sync.service import Sync
-from buzznode.tasks import background, keep_running, running
+from buzznode.tasks import background, keep_running, running, underlying
 from buzznode.tools.bundled import bundled_tools
 from buzznode.tools.table import Toolbox
 from buzznode.web.services import Services
@@ -64,7 +64,7 @@ async def open_node(home: Home, unlock: Unlock, setup: Setup | None = None) -> A
         if _has_history(home) and not (home.database.exists() and home.database.stat().st_size):
             # Going on would make a new identity, with no rights in the history that is here.
             raise BuzzError(f"{home.database}, which holds your keys, is gone: restore it from a backup")
-        async with open_database(home.database, NODE) as db, background() as nursery:
+        async with open_database(home.database, NODE) as db, underlying() as nursery:
             if identity := read_identity(db):
                 keys = Keys(db, await unlock(identity.vault))
             elif setup:

@@ -33,6 +33,26 @@ async def background() -> AsyncIterator[trio.Nursery]:
 
 
 @asynccontextmanager
+async def underlying() -> AsyncIterator[trio.Nursery]:
+    """`background` for what the block's own cleanup needs: a cancellation reaches these tasks after it."""
+    scope = trio.CancelScope()
+
+    async def hold(task_status: trio.TaskStatus[trio.Nursery]) -> None:
+        with scope:
+            async with trio.open_nursery() as nursery:
+                task_status.started(nursery)
+                await trio.sleep_forever()
+
+    async with background() as outer:
+        nursery = await outer.start(hold)
+        scope.shield = True
+        try:
+            yield nursery
+        finally:
+            scope.cancel()
+
+
+@asynccontextmanager
 async def running(service: Callable[[], Awaitable[object]]) -> AsyncIterator[None]:
     async with background() as nursery:
         nursery.start_soon(service)
