@@ -11,7 +11,7 @@ from buzznode.community.state import State
 from buzznode.community.targets import PLACED_BY_TARGET
 from buzznode.community.views import fresh_views
 from buzznode.nostr import kinds
-from buzznode.store import check
+from buzznode.store import check, search
 from buzznode.store.damage import naming_nonsense
 from buzznode.store.database import Connection, Damaged, fetch
 from buzznode.store.entry import SHOWN, Entry
@@ -41,6 +41,7 @@ async def check_community(community: Community) -> Checked:
 
     def work(db: Connection) -> Checked:
         state, applied, stale_view = trio.from_thread.run(begin, db)
+        search.refresh(db)
         check.check_pages(db)
         events, signatures, chain = check.check_events(db, lambda entry: _fault(entry, state, applied))
         if stale_view:

@@ -20,6 +20,11 @@ def indexed_upto(db: Connection) -> int:
     return position
 
 
+def refresh(db: Connection) -> None:
+    """Only a query drops what a connection remembers of the index. Stale, that fails an integrity check."""
+    db.execute("SELECT rowid FROM search('a') LIMIT 1").fetchall()
+
+
 def catch_up(db: Connection, most: int = 2**62) -> int:
     """Index what the log has gained, or so many rows of it, and return the new position."""
     start = indexed_upto(db)

@@ -114,3 +114,12 @@ async def test_another_programs_lock_is_named(home):
             with pytest.raises(BuzzError, match="another program has locked"):
                 await node.send("refused")
         await node.send("taken")
+
+
+async def test_a_second_check_does_not_take_a_changed_search_index_for_damage(tmp_path):
+    async with running_node(tmp_path, serve=False) as node:
+        for _ in range(2):
+            for number in range(20):  # enough for the index to merge its parts
+                await node.send(f"word{number}")
+                await node.community.log.index()
+            assert (await node.call("audit.check"))["events"]
