@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support import management_scene
-from tests.support.browser import NARROW, WIDE, message, serious_violations
+from tests.support.browser import NARROW, NO_NODE, WIDE, message, serious_violations
 from tests.support.management_scene import bare_machine, entry, press  # noqa: F401
 from tests.support.mock_model import MockModel
 from tests.support.node import NodeProcess
@@ -61,7 +61,7 @@ def test_the_first_run_finds_a_local_model_and_hands_off(site, browser, tmp_path
 
 
 def test_bringing_an_identity_has_no_serious_violation_and_its_names_stay_text(site, browser, tmp_path):
-    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE")  # between the two nodes
+    browser.expect_errors(NO_NODE)  # between the two nodes
     markup, passphrase = "<img id=planted>", "a long made-up one"
     site.call("community.rename", name=markup)
     site.call("db.backup", path=str(file := tmp_path / f"{markup}.zip"), passphrase=passphrase)

@@ -20,6 +20,8 @@ from buzznode.node import Setup, open_node, serving
 from buzznode.web.server import listen
 from tests.support.node import PATIENCE_SECONDS, LocalNode
 
+#: What a request meets when the node stops, before or during its answer.
+NO_NODE = "ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE|ERR_CONTENT_LENGTH|ERR_FAILED"
 AXE = Path(__file__).parents[2] / ".cache/interop/axe/node_modules/axe-core/axe.min.js"
 PATIENCE_MS = 20_000  # only a failing test waits this long
 WIDE, NARROW = {"width": 1360, "height": 860}, {"width": 390, "height": 800}

@@ -3,10 +3,8 @@ from playwright.sync_api import expect
 
 from buzznode.chat import channels
 from buzznode.chat.member import Member
-from tests.support.browser import composer, message, send
+from tests.support.browser import NO_NODE, composer, message, send
 from tests.support.ui_scene import add_person, say
-
-NO_NODE = "ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE|ERR_CONTENT_LENGTH|ERR_FAILED"
 
 
 def test_nothing_is_lost_or_doubled_across_a_restart(site, browser):

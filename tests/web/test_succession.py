@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from buzznode.errors import BuzzError
 from buzznode.web.succession import Succession
-from tests.support.browser import message, send
+from tests.support.browser import NO_NODE, message, send
 from tests.support.keychain import keychain  # noqa: F401
 from tests.support.management_scene import press
 from tests.support.node import NodeProcess, on_request, reply, running_node
@@ -22,7 +22,7 @@ PASSPHRASE = "made up, for the file é"
 
 @pytest.fixture
 def page(node_process, browser):
-    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE")  # between the two nodes
+    browser.expect_errors(NO_NODE)  # between the two nodes
     page = browser.open(node_process.start().call("session.link"))
     press(page, "Bring it here")
     yield page
@@ -178,7 +178,7 @@ def test_a_key_whose_upload_met_a_kill_is_gone_after_a_start(node_process, page)
 
 
 def test_the_keychain_opens_both_nodes(site, browser, keychain, tmp_path):  # noqa: F811
-    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE")
+    browser.expect_errors(NO_NODE)
     site.send("from the old machine")
     site.call("db.backup", path=str(file := tmp_path / "node.backup"), passphrase=PASSPHRASE)
     bus = {"DBUS_SESSION_BUS_ADDRESS": keychain.env["DBUS_SESSION_BUS_ADDRESS"]}

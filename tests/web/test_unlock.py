@@ -5,7 +5,7 @@ import os
 import httpx
 from playwright.sync_api import expect
 
-from tests.support.browser import Browser, composer
+from tests.support.browser import NO_NODE, Browser, composer
 
 
 def test_a_new_home_chooses_its_passphrase_and_later_asks_for_it(node_process, chromium):
@@ -16,7 +16,7 @@ def test_a_new_home_chooses_its_passphrase_and_later_asks_for_it(node_process, c
     assert unlinked.status_code == 401
 
     browser = Browser(chromium)
-    browser.expect_errors("ERR_CONNECTION|ERR_INCOMPLETE|ERR_EMPTY_RESPONSE|ERR_CONTENT_LENGTH|503")
+    browser.expect_errors(f"{NO_NODE}|503")
     page = browser.open(node_process.json("open")["link"])
     for again in ("a slip", "made up é"):
         page.get_by_label("Passphrase").fill("made up é")
